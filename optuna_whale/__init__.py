@@ -1,0 +1,26 @@
+"""Whale-optimisation samplers for Optuna."""
+
+from typing import TYPE_CHECKING
+
+from optuna_whale._lazy import lazy_exports
+
+__all__ = ["GSWhaleSampler", "WhaleSampler", "compare", "minimize", "trial_position"]
+__version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from optuna_whale._samplers.sampler import GSWhaleSampler, WhaleSampler
+    from optuna_whale._samplers.space import trial_position
+    from optuna_whale._search.compare import compare
+    from optuna_whale._swarm.minimize import minimize
+else:
+    __getattr__ = lazy_exports(
+        __name__,
+        {
+            "GSWhaleSampler": "_samplers.sampler",
+            "WhaleSampler": "_samplers.sampler",
+            "trial_position": "_samplers.space",
+            "minimize": "_swarm.minimize",
+            "compare": "_search.compare",
+        },
+        extra="workflows",
+    )

@@ -1,0 +1,4 @@
+from optuna_whale._cli.main import main
+
+if __name__ == "__main__":
+    raise SystemExit(main())

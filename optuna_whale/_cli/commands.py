@@ -1,0 +1,87 @@
+"""What each command does. The work itself is the estimators'."""
+
+from __future__ import annotations
+
+import shlex
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from optuna_whale import elman, lstm, visualization
+from optuna_whale._cli import comparing
+from optuna_whale._data.export import csv_writer
+from optuna_whale._search.database import explained, load_run_study, sqlite_url, without_password
+from optuna_whale._search.folder import read_json, replace_files
+from optuna_whale._search.follow_up import narrow_space
+from optuna_whale._search.results import headline, score_table
+from optuna_whale._search.settings import CompareSettings
+
+_MOST_PARAMS_SHOWN = 12
+
+
+def run(command: str, arguments: dict[str, Any]) -> None:
+    if command == "predict":
+        _predict(**arguments)
+    elif command == "report":
+        print(f"Wrote {visualization.write_report(**arguments)}.")
+    elif command == "compare":
+        _compare(**arguments)
+    else:
+        _search(command, **arguments)
+
+
+def _estimator(workflow: str) -> Any:
+    return lstm.WhaleLSTMClassifier if workflow == "lstm" else elman.WhaleElmanRegressor
+
+
+def _prepared(options: dict[str, Any]) -> dict[str, Any]:
+    """Turn `options` into the estimator's arguments, and return those of its `fit`."""
+    options["verbose"], space = not options.pop("quiet"), {}
+    if earlier := options.pop("narrow"):
+        storage = None if Path(earlier, "study.db").exists() else options.get("storage")
+        with explained(storage or earlier):
+            space = narrow_space(load_run_study(Path(earlier), storage))
+    options["space"] = space | dict(options.get("space", ()))
+    return {"test": options.pop("test")} if "test" in options else {}
+
+
+def _search(workflow: str, data: str, **options: Any) -> None:
+    fit, out = _prepared(options), options["out"]
+    callbacks = [visualization.DashboardCallback()] if find_spec("optuna_dashboard") else []
+    estimator = _estimator(workflow)(callbacks=callbacks, **options).fit(data, **fit)
+    result, url = estimator.result_, options.get("storage") or sqlite_url(Path(out))
+    print(headline(result))
+    if len(result["best_params"]) <= _MOST_PARAMS_SHOWN:
+        print("  " + ", ".join(f"{k}={v:.4g}" for k, v in result["best_params"].items()))
+    if result["test"]:
+        name, score = next(iter(result["test"].items()))
+        print(f"Test {name}: {score:.4f}")
+        print(score_table(result).to_string(float_format="{:.4f}".format))
+    for remark in result.get("remarks", []):
+        print(remark)
+    with explained(url):
+        for callback in callbacks:
+            callback.update(estimator.study_)
+    report = visualization.write_report(out, storage=options.get("storage"))
+    print(f"The model, result.json and {report.name} are in {out}. To see the study, run:")
+    print(f"  optuna-dashboard {shlex.quote(without_password(url))}")
+
+
+def _compare(workflow: str, data: str, **options: Any) -> None:
+    fit = _prepared(options)
+    given = {name: options.pop(name) for name in ("samplers", "repeats") if name in options}
+    if workflow == "elman" and options.get("recipe") == "published" and "samplers" not in given:
+        comparing.compare_published(data, given.get("repeats"), options)
+    else:
+        settings = CompareSettings(**given)
+        comparing.compare_samplers(_estimator(workflow), data, fit, settings, options)
+
+
+def _predict(folder: str, data: str, out: str, **options: Any) -> None:
+    target = Path(out)
+    if target.exists() and Path(data).exists() and target.samefile(data):
+        raise ValueError(f"--out would overwrite the input {data}.")
+    workflow = read_json(Path(folder, "model.json"))["workflow"]
+    table = _estimator(workflow).load(folder, **options).predict_table(data)
+    replace_files(target.parent, {target.name: csv_writer(table)})
+    print(f"Wrote {len(table):,} predictions to {out}.")

@@ -1,0 +1,72 @@
+"""The `compare` command: one whole workflow for each sampler and seed."""
+
+from __future__ import annotations
+
+import sys
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+import optuna
+
+from optuna_whale import elman
+from optuna_whale._checks import require
+from optuna_whale._data.export import csv_writer
+from optuna_whale._search.compare import Comparison
+from optuna_whale._search.database import sqlite_url
+from optuna_whale._search.folder import json_writer, replace_files
+from optuna_whale._search.settings import CompareSettings
+from optuna_whale.visualization._report import write_comparison_report, write_published_report
+
+
+def compare_samplers(
+    estimator: Any,
+    data: str,
+    fit: dict[str, Any],
+    settings: CompareSettings,
+    options: dict[str, Any],
+) -> None:
+    out, first_seed = Path(options.pop("out")), options.pop("seed", 0)
+    verbose = options.pop("verbose")
+    replace_files(out, {})
+    options.setdefault("storage", sqlite_url(out))
+    prefix = options.pop("study_name", "")
+    baselines: dict[str, list[float]] = defaultdict(list)
+
+    def run(sampler: str, repeat: int) -> tuple[optuna.Study, int, float]:
+        seed, first = first_seed + repeat, sampler == settings.samplers[0]
+        if verbose:
+            print(f"{sampler}, seed {seed}", file=sys.stderr)
+        model = estimator(
+            sampler=sampler, seed=seed, study_name=f"{prefix}{sampler}-{seed}", **options
+        )
+        # The baselines do not depend on the sampler.
+        model.set_params(
+            baseline=model.baseline and first, verbose=verbose and first and not repeat
+        )
+        result = model.fit(data, **fit).result_
+        require(
+            bool(result["test"]), "test_size", options.get("test_size"), "above 0 in a comparison"
+        )
+        (metric,) = result["validation"]
+        score = metric if metric in result["test"] else next(iter(result["test"]))
+        for name, scores in result["baselines"].items():
+            baselines[name].append(scores[score])
+        return model.study_, model.budget_, result["test"][score]
+
+    comparison = Comparison.of(settings, run, baselines)
+    replace_files(out, {"comparison.json": json_writer(comparison.to_json())})
+    print(comparison)
+    print(f"See {write_comparison_report(out, comparison)}.")
+
+
+def compare_published(data: str, repeats: int | None, options: dict[str, Any]) -> None:
+    out = Path(options.pop("out"))
+    replace_files(out, {})
+    del options["verbose"]
+    comparison = elman.compare_published(
+        data, **options, **({"repeats": repeats} if repeats else {})
+    )
+    replace_files(out, {"published.csv": csv_writer(comparison.runs)})
+    print(comparison.table.to_string(float_format="{:.4g}".format))
+    print(f"See {write_published_report(out, comparison)}.")

@@ -1,0 +1,36 @@
+"""The entry point: signals, errors and exit codes."""
+
+from __future__ import annotations
+
+import os
+import signal
+import sys
+import warnings
+from collections.abc import Sequence
+
+from optuna_whale._cli.parser import build_parser
+from optuna_whale._lazy import import_from_extra
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = vars(build_parser().parse_args(argv))
+    command = arguments.pop("command")
+    # TensorFlow reads these when it is imported. oneDNN announces itself whatever the log level.
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
+    os.environ.setdefault("TF_NUM_INTEROP_THREADS", "1")
+    warnings.formatwarning = lambda message, *_, **__: f"optuna-whale: warning: {message}\n"
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        extra = command if command in ("lstm", "elman") else "all"
+        import_from_extra("optuna_whale._cli.commands", extra).run(command, arguments)
+    except KeyboardInterrupt:
+        print("\nInterrupted. Run the same command again to go on.", file=sys.stderr)
+        return 130
+    except (ValueError, OSError, ImportError, MemoryError) as error:
+        reason = " ".join(str(error).split()) or type(error).__name__
+        print(f"optuna-whale: error: {reason}", file=sys.stderr)
+        return 1
+    finally:
+        signal.signal(signal.SIGTERM, before)
+    return 0

@@ -1,0 +1,1 @@
+"""Files to arrays: reading, windows, splits and scaling."""

@@ -1,0 +1,1 @@
+"""Trials to positions and back: the Optuna side of the swarm."""

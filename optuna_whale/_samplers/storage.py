@@ -1,0 +1,31 @@
+"""Every use of Optuna's private interface. Its own samplers reach the storage the same way."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from optuna import Study, Trial
+from optuna.trial import FrozenTrial
+
+
+def all_trials(study: Study) -> list[FrozenTrial]:
+    """Every trial by number, even under HyperbandPruner, whose `get_trials` shows one bracket."""
+    return study._storage.get_all_trials(study._study_id, deepcopy=False)
+
+
+def write_user_attrs(study: Study, trial: FrozenTrial, attrs: dict[str, Any]) -> None:
+    for key, value in attrs.items():
+        study._storage.set_trial_user_attr(trial._trial_id, key, value)
+
+
+def enqueued_params(trial: FrozenTrial) -> dict[str, Any]:
+    return trial.system_attrs.get("fixed_params", {})
+
+
+def write_system_attr(trial: Trial, key: str, value: Any) -> None:
+    trial.storage.set_trial_system_attr(trial._trial_id, key, value)
+
+
+def retried_numbers(trial: FrozenTrial) -> list[int]:
+    """The interrupted trials that this one runs again."""
+    return trial.system_attrs.get("retry_history", [])

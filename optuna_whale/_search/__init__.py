@@ -1,0 +1,1 @@
+"""Runs a study for a workflow: budgets, retries, workers and run folders."""

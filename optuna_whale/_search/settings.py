@@ -1,0 +1,66 @@
+"""The options that every workflow's search shares."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from optuna_whale._checks import require, require_choice
+from optuna_whale._options import check_options, names, option
+from optuna_whale._swarm.settings import MODES
+
+RECIPES = ("default", "published")
+WHALE_SAMPLERS = ("gswhale", "whale")
+SAMPLERS = (
+    *WHALE_SAMPLERS,
+    "tpe",
+    "random",
+    *(f"{name}:{mode}" for name in WHALE_SAMPLERS for mode in MODES),
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SearchSettings:
+    """A field left at None is chosen by the workflow's recipe."""
+
+    out: str | os.PathLike[str] | None = option(None, "the folder for the study, model and result")
+    n_trials: int | None = option(None, "the study's total of trials", flag="--trials", least=1)
+    sampler: str | None = option(
+        None, "gswhale, whale, tpe or random; whales take a mode, as in whale:classic"
+    )
+    population_size: int | None = option(None, "whales in the pod", flag="--population", least=2)
+    n_jobs: int = option(
+        1, "processes that run trials; -1 is one per core", flag="--workers", least=-1
+    )
+    storage: str | None = option(None, "a database URL to use instead of OUT/study.db")
+    study_name: str | None = option(None, "the study's name in the database")
+    refine: tuple[str, ...] = option(
+        (), "afterwards, try a 3-point grid on these parameters around the best trial", parse=names
+    )
+    callbacks: Sequence[Callable[..., object]] = option(
+        (), "Optuna callbacks, run after each trial"
+    )
+    verbose: bool = option(False, "say what was read, and show progress")
+
+    def __post_init__(self) -> None:
+        check_options(self)
+        require(self.n_jobs != 0, "n_jobs", self.n_jobs, "-1 or a positive integer")
+        require(len(self.refine) <= 4, "refine", self.refine, "at most four parameters")
+        if self.sampler is not None:
+            require_choice("sampler", self.sampler, SAMPLERS)
+
+
+@dataclass(frozen=True, kw_only=True)
+class CompareSettings:
+    samplers: tuple[str, ...] = option(
+        ("gswhale", "whale", "tpe", "random"), "the samplers to compare", parse=names
+    )
+    repeats: int = option(5, "seeds per sampler", least=1)
+
+    def __post_init__(self) -> None:
+        check_options(self)
+        distinct = 0 < len(self.samplers) == len(set(self.samplers))
+        require(distinct, "samplers", self.samplers, "one or more different names")
+        for name in self.samplers:
+            require_choice("Each of samplers", name, SAMPLERS)

@@ -1,0 +1,1 @@
+"""The algorithms, on NumPy arrays. Nothing here knows of Optuna."""

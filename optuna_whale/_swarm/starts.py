@@ -1,0 +1,36 @@
+"""Where the first generation is placed, on [0, 1]."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from optuna_whale._swarm.settings import Strategy
+
+# The Tent map is computed on floats, where an orbit can land on the fixed point 0 and stay there
+# (always, with the peak at 0.5). A nudge this small keeps it chaotic.
+_NUDGE = 1e-12
+
+
+def tent(rng: np.random.Generator, whales: int, dimensions: int, peak: float) -> np.ndarray:
+    """One chain of the Tent map per dimension, running down the whales."""
+    chains = rng.random((whales, dimensions))
+    for i in range(1, whales):
+        x = chains[i - 1]
+        mapped = np.where(x < peak, x / peak, (1 - x) / (1 - peak))
+        chains[i] = (mapped + _NUDGE * chains[i]) % 1
+    return chains
+
+
+def start(rng: np.random.Generator, dimensions: int, strategy: Strategy) -> np.ndarray:
+    whales = strategy.population_size
+    if callable(strategy.start):
+        return np.clip(strategy.start(rng, whales, dimensions), 0, 1)
+    if strategy.start == "uniform":
+        return rng.random((whales, dimensions))
+    chains = tent(rng, whales, dimensions, strategy.tent_peak)
+    if strategy.mode != "guided":
+        return chains
+    # A model learns most from an even spread, so the chain only orders a Latin hypercube. The
+    # shuffle matters: short chains order their whales alike, which would correlate the dimensions.
+    strata = rng.permuted(chains.argsort(axis=0).argsort(axis=0), axis=0)
+    return (strata + rng.random(chains.shape)) / whales

@@ -1,0 +1,170 @@
+"""A Gaussian process small enough to rebuild for every trial."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+from scipy.linalg import lapack
+from scipy.optimize import fmin_l_bfgs_b
+
+_JITTER = 1e-9
+# Normal priors, as (mean, deviation), on logarithms: of each coordinate's inverse squared length
+# scale, and of the variances of the signal, the main effects and the noise. Narrow priors keep a
+# few trials from ruling a parameter out; wide ones learn its importance sooner.
+_SCALE_PRIOR, _SHARED_SCALE_WIDTH = (0.2, 1.0), 0.7
+_VARIANCE_PRIORS = [(0.0, 1.0), (-2.0, 1.5), (-6.0, 2.5)]
+_MOST_FITTING_STEPS = 18
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """Matérn 5/2 over all features, plus a sum of main effects, plus noise."""
+
+    scales: np.ndarray
+    signal: float
+    additive: float
+    noise: float
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Training data. `doubt` is extra noise variance, for targets that are guesses."""
+
+    features: np.ndarray
+    effects: np.ndarray
+    targets: np.ndarray
+    doubt: np.ndarray
+
+
+def distances(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    squared = a @ (-2 * b).T
+    squared += np.einsum("ij,ij->i", a, a)[:, None]
+    squared += np.einsum("ij,ij->i", b, b)
+    return np.sqrt(np.abs(squared, out=squared), out=squared)
+
+
+def _matern(r: np.ndarray) -> np.ndarray:
+    """Of distances that already hold the factor √5."""
+    k = r / 3
+    k += 1
+    k *= r
+    k += 1
+    k *= np.exp(-r)
+    return k
+
+
+def _inverse_factor(covariance: np.ndarray) -> np.ndarray:
+    """The inverse of the lower Cholesky factor."""
+    jitter = _JITTER
+    while True:
+        factor, failed = lapack.dpotrf(covariance, lower=True)
+        if not failed:
+            return lapack.dtrtri(factor, lower=True, overwrite_c=True)[0]
+        if not np.isfinite(jitter):
+            raise FloatingPointError("The surrogate's covariance is not finite.")
+        jitter *= 100
+        covariance = covariance + jitter * np.eye(len(covariance))
+
+
+def _unpack(theta: np.ndarray, owners: np.ndarray) -> Kernel:
+    values = np.exp(theta)
+    return Kernel(np.sqrt(5 * values[owners]), values[-3], values[-2], values[-1] + _JITTER)
+
+
+def _misfit(
+    theta: np.ndarray, sample: Sample, owners: np.ndarray, gram: np.ndarray
+) -> tuple[float, np.ndarray]:
+    """The negative log marginal likelihood and its gradient."""
+    kernel = _unpack(theta, owners)
+    z = sample.features * kernel.scales
+    r = distances(z, z)
+    smooth = kernel.signal * _matern(r)
+    covariance = smooth + kernel.additive * gram
+    covariance.flat[:: len(z) + 1] += kernel.noise + sample.doubt
+    root = _inverse_factor(covariance)
+    white = root @ sample.targets
+    alpha = white @ root
+    slope = root.T @ root - alpha[:, None] * alpha
+    by_distance = slope * ((1 + r) * np.exp(-r))
+    by_feature = by_distance.sum(axis=1) @ z**2 - np.einsum("ij,ij->j", z, by_distance @ z)
+    gradient = np.bincount(owners, -kernel.signal / 6 * by_feature, len(theta))
+    gradient[-3:] = (
+        np.vdot(slope, smooth) / 2,
+        kernel.additive * np.vdot(slope, gram) / 2,
+        kernel.noise * slope.trace() / 2,
+    )
+    return white @ white / 2 - np.log(root.diagonal()).sum(), gradient
+
+
+def fit_kernel(sample: Sample, owners: np.ndarray) -> Kernel:
+    """The most probable kernel; `owners` says which coordinate each feature belongs to.
+
+    The result is remembered under the data's own bytes, so remembering can change no answer.
+    """
+    table = np.column_stack([sample.targets, sample.doubt, sample.features, sample.effects])
+    return _fit_kernel(table.tobytes(), len(table), tuple(owners.tolist()))
+
+
+@lru_cache(maxsize=32)
+def _fit_kernel(data: bytes, rows: int, feature_owners: tuple[int, ...]) -> Kernel:
+    table, owners = np.frombuffer(data).reshape(rows, -1), np.array(feature_owners)
+    features, effects = np.hsplit(table[:, 2:], [len(owners)])
+    sample = Sample(features, effects, table[:, 0], table[:, 1])
+    gram = effects @ effects.T
+    d = owners.max() + 1
+    mean, width = np.array([_SCALE_PRIOR] * d + _VARIANCE_PRIORS).T
+
+    def unwhiten(v: np.ndarray) -> np.ndarray:
+        """The search runs on standard normal variables; the last one shifts all the scales."""
+        theta = mean + width * v[:-1]
+        theta[:d] += _SHARED_SCALE_WIDTH * v[-1]
+        return theta
+
+    def posterior(v: np.ndarray) -> tuple[float, np.ndarray]:
+        value, gradient = _misfit(unwhiten(v), sample, owners, gram)
+        return value + v @ v / 2, np.append(
+            width * gradient, _SHARED_SCALE_WIDTH * gradient[:d].sum()
+        ) + v
+
+    v = fmin_l_bfgs_b(
+        posterior,
+        np.zeros(d + 4),
+        bounds=[(-6, 6)] * (d + 4),
+        maxfun=_MOST_FITTING_STEPS,
+        pgtol=0.1,
+        factr=1e12,
+    )[0]
+    return _unpack(unwhiten(v), owners)
+
+
+class Surrogate:
+    """The posterior given a sample, around a prior mean of zero."""
+
+    def __init__(self, sample: Sample, kernel: Kernel) -> None:
+        self._kernel = kernel
+        self._points = sample.features * kernel.scales
+        self._effects = sample.effects * kernel.additive
+        covariance = self._covariance(sample.features, sample.effects)
+        noise = kernel.noise + sample.doubt
+        covariance.flat[:: len(covariance) + 1] += noise
+        self._root = _inverse_factor(covariance)
+        self._white = self._root @ sample.targets
+        #: The targets with the noise taken out.
+        self.fitted = sample.targets - noise * (self._white @ self._root)
+
+    def _covariance(self, features: np.ndarray, effects: np.ndarray) -> np.ndarray:
+        covariance = _matern(distances(features * self._kernel.scales, self._points))
+        covariance *= self._kernel.signal
+        covariance += effects @ self._effects.T
+        return covariance
+
+    def predict(self, features: np.ndarray, effects: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The mean and deviation of the noiseless value."""
+        white = self._covariance(features, effects) @ self._root.T
+        prior = self._kernel.signal + self._kernel.additive * np.einsum(
+            "ij,ij->i", effects, effects
+        )
+        variance = prior - np.einsum("ij,ij->i", white, white)
+        return white @ self._white, np.sqrt(np.maximum(variance, 1e-14))

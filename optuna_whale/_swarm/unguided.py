@@ -1,0 +1,90 @@
+"""Classic and swarm modes, one whale at a time, so that no worker waits for a generation."""
+
+from __future__ import annotations
+
+import numpy as np
+
+# The least step in swarm mode, as a share of the range: its size at the start, from where it falls
+# with the square of `a`, and what a study adds to it, since a trial so near another is wasted.
+_FIRST_FLOOR, _LEAST_FLOOR = 0.1, 0.01
+_DRAWS_AMONG_FAILURES = 6
+_REMEMBERED = 500
+
+from optuna_whale._swarm.evidence import Evidence
+from optuna_whale._swarm.grid import Grid, clipped
+from optuna_whale._swarm.moves import Move, Pod, inherit_choices, swim
+from optuna_whale._swarm.schedules import convergence_factor
+from optuna_whale._swarm.settings import Strategy
+
+
+def step_floor(a: float, strategy: Strategy) -> float:
+    """The least distance that a whale in swarm mode steps by, as a share of the range."""
+    if strategy.mode == "classic":
+        return 0.0
+    return _FIRST_FLOOR * (a / strategy.a_max) ** 2
+
+
+def next_position(
+    rng: np.random.Generator,
+    grid: Grid,
+    evidence: Evidence,
+    steps: np.ndarray,
+    step: int,
+    progress: float,
+    strategy: Strategy,
+) -> tuple[np.ndarray, Move] | None:
+    """Move the whale whose turn `step` is, or return None while there is no pod to move in.
+
+    `steps` says at which step each row of `evidence` was evaluated.
+    """
+    size, classic = strategy.population_size, strategy.mode == "classic"
+    if classic and strategy.coefficients == "scalar":
+        # The leader changes only between generations.
+        known = int(steps.searchsorted(step - step % size))
+        evidence, steps = evidence[:known], steps[:known]
+    if step < size or not evidence.complete.any():
+        return None
+    standing = evidence.standing(rng)
+
+    # A table of generations by whales finds each whale's row: its latest, or else its best.
+    generations = int(steps[-1]) // size + 1
+    merit, row = np.full(generations * size, np.inf), np.zeros(generations * size, int)
+    merit[steps] = np.where(evidence.complete, -steps if classic else standing, np.inf)
+    row[steps] = np.arange(len(steps))
+    slots = merit.reshape(generations, size).argmin(axis=0) * size + np.arange(size)
+    # A whale that has never completed a trial joins the leader.
+    best = standing.argmin()
+    rows = np.where(merit[slots] < np.inf, row[slots], best)
+    order = standing[rows].argsort(kind="stable")
+    positions = evidence.positions[np.append(rows[order], best)]
+    if np.isnan(positions).any():
+        positions = _filled(rng, positions, evidence.positions[standing.argsort(kind="stable")])
+
+    a = convergence_factor(progress, strategy)
+    floor = 0.0 if classic else step_floor(a, strategy) + _LEAST_FLOOR + 0.5 / grid.levels
+    (rank,) = (order == step % size).nonzero()
+    pod = Pod(positions[:-1], positions[-1])
+    failed = evidence.setbacks == np.inf
+    ranks = rank.repeat(_DRAWS_AMONG_FAILURES) if failed.any() else rank
+    moved, moves = swim(rng, pod, ranks, a, strategy, floor)
+    if not classic and grid.categorical.any():
+        choices = pod.positions[:, grid.categorical]
+        redraw = min(1 / len(grid), 0.25)
+        moved[:, grid.categorical] = inherit_choices(rng, choices[ranks], choices, redraw)
+    moved, chosen = clipped(moved, 0, 1), 0
+    if len(ranks) > 1:
+        # Take the first draw whose nearest trial did not fail.
+        gaps = np.nansum((moved[:, None] - evidence.positions[-_REMEMBERED:]) ** 2, axis=2)
+        chosen = int(failed[-_REMEMBERED:][gaps.argmin(axis=1)].argmin())
+    return moved[chosen], Move(moves[chosen])
+
+
+def _filled(rng: np.random.Generator, positions: np.ndarray, ranked: np.ndarray) -> np.ndarray:
+    """Unused parameters get the value of the best trial that used them, or of a close rival."""
+    users = (~np.isnan(ranked)).cumsum(axis=0)
+    for row in positions:
+        # The first whale's choice is the best user half the time, the second a quarter, and so on.
+        wanted = np.minimum(rng.geometric(0.5), users[-1])
+        donors = ranked[(users >= wanted).argmax(axis=0), np.arange(ranked.shape[1])]
+        np.copyto(row, donors, where=np.isnan(row))
+    return np.where(np.isnan(positions), rng.random(positions.shape), positions)

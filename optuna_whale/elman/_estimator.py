@@ -1,0 +1,156 @@
+"""The whole Elman workflow as a scikit-learn regressor."""
+
+from __future__ import annotations
+
+import os
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import RegressorMixin
+from sklearn.utils.validation import check_is_fitted
+
+from optuna_whale._checks import require
+from optuna_whale._data.export import csv_writer
+from optuna_whale._data.series import Series, as_table, read_series
+from optuna_whale._options import settings_from
+from optuna_whale._search.estimator import WorkflowEstimator
+from optuna_whale._search.follow_up import best_distinct
+from optuna_whale.elman._final import Final
+from optuna_whale.elman._model import Forecaster
+from optuna_whale.elman._objectives import ElmanObjective, ElmanWeightsObjective
+from optuna_whale.elman._problem import FEWEST_TAUGHT, Problem
+from optuna_whale.elman._scores import scores
+from optuna_whale.elman._settings import ALL_SETTINGS, ENSEMBLE, SEARCH
+
+
+class WhaleElmanRegressor(RegressorMixin, WorkflowEstimator):
+    """Tunes an Elman forecaster in an Optuna study, and scores it beside simple baselines.
+
+    The keyword arguments are listed in ``docs/elman.md``.
+
+    Example:
+        >>> model = WhaleElmanRegressor(target="load", n_trials=4).fit("demo:load")
+        >>> model.result_["test"]["rmse"] < model.result_["baselines"]["last_value"]["rmse"]
+        True
+
+    Attributes:
+        study_: The Optuna study.
+        best_params_: The parameters of its best trial.
+        result_: What ``result.json`` holds, with ``"test"`` and ``"baselines"``.
+        test_forecast_: The test steps' times, targets and forecasts.
+    """
+
+    _workflow = "elman"
+    _settings = ALL_SETTINGS
+
+    def fit(self, X: Any, y: Any = None) -> WhaleElmanRegressor:
+        """Search, refit and score.
+
+        Args:
+            X: A DataFrame, an array, a file's path or ``"demo:load"``, with a row per time step.
+            y: The target at each row, if it is not the column of ``X`` that ``target`` names.
+        """
+        options = self.get_params(deep=False)
+        _, reading, settings, final = (settings_from(kind, options) for kind in self._settings)
+        problem = Problem(X, y, reading, settings, final.test_size)
+        if window := final.retrain_window:
+            least = problem.layout.warm_up + FEWEST_TAUGHT
+            require(window >= least, "retrain_window", window, f"at least {least} for this series")
+        objective = (ElmanObjective if final.search == "structure" else ElmanWeightsObjective)(
+            problem
+        )
+        self._say(problem.summary)
+        self._search(objective, SEARCH[settings.recipe, final.search])
+
+        self._say("Refitting the best trials on the training and validation rows.")
+        trials = best_distinct(self.study_, final.ensemble or ENSEMBLE[settings.recipe])
+        outcome = Final(problem, objective, trials, final)
+        self.model_, self.history_ = outcome.model, problem.whole
+        self.result_ |= {
+            "target": problem.reading.target,
+            "horizon": reading.horizon,
+            "search": final.search,
+            "split": problem.split,
+            "validation": {settings.metric: objective.validation_score(trials[0])},
+            "test": {},
+            "baselines": {},
+        }
+        self.test_forecast_ = pd.DataFrame()
+        if problem.split["test"]:
+            result, columns = outcome.test()
+            self.result_ |= result
+            self.test_forecast_ = pd.DataFrame(columns)
+        self._publish(lambda: self.model_.writers() | {"test.csv": csv_writer(self.test_forecast_)})
+        return self
+
+    def _read(self, X: Any, y: Any) -> Series:
+        check_is_fitted(self, "model_")
+        table, reading = as_table(X, y, self._reading(self.model_.reading))
+        series = read_series(table, reading, self.model_.step)
+        if series.dated != (self.model_.trained_until is not None):
+            raise ValueError(
+                "The dates must be given when predicting if, and only if, they were in training."
+            )
+        if self.history_ is not None:
+            series = series.after(self.history_)
+        needed = self.model_.frontend.layout.reach - reading.horizon
+        if len(series) < needed:
+            raise ValueError(
+                f"A forecast looks back {needed} steps, but the data has {len(series)}; "
+                "include the rows that came before."
+            )
+        return series
+
+    def predict(self, X: Any, y: Any = None) -> np.ndarray:
+        """The forecast for each row of ``X``, made from what was known ``horizon`` steps before.
+
+        ``X`` or ``y`` must hold the target, whose past is an input. Dated rows that continue the
+        fitted table use it as their history; otherwise the first cycle or so is NaN.
+        """
+        series = self._read(X, y)
+        return self.model_.forecast(series)["forecast"][series.rows]
+
+    def score(self, X: Any, y: Any = None, sample_weight: None = None) -> float:
+        """R² over the rows that have both a target and a forecast."""
+        require(sample_weight is None, "sample_weight", sample_weight, "None")
+        series = self._read(X, y)
+        forecast = self.model_.forecast(series)["forecast"][series.rows]
+        r2 = scores(np.where(np.isnan(forecast), np.nan, series.target[series.rows]), forecast)[
+            "r2"
+        ]
+        return np.nan if r2 is None else r2
+
+    def predict_table(self, X: Any, y: Any = None) -> pd.DataFrame:
+        """Times, targets, forecasts and quantiles, up to ``horizon`` steps past the last target."""
+        series = self._read(X, y)
+        layout = self.model_.frontend.layout
+        if layout.horizon:
+            (known,) = (~np.isnan(series.target)).nonzero()
+            if not len(known):
+                raise ValueError(
+                    f"The target {self.model_.reading.target!r} is missing in every row."
+                )
+            first = series.rows.min()
+            series = series.on_steps(0, known[-1] + 1 + layout.horizon)
+            for name in layout.known_ahead:
+                if series.inputs[name].tail(layout.horizon).isna().any():
+                    warnings.warn(
+                        f"{name!r} is not given for the coming steps, so its last value is used. "
+                        "To give it, add rows with an empty target.",
+                        stacklevel=2,
+                    )
+        table = pd.DataFrame(
+            {"time": series.stamps(), "actual": series.target, **self.model_.forecast(series)}
+        )
+        rows = table[max(first, layout.warm_up) :] if layout.horizon else table.iloc[series.rows]
+        return rows.reset_index(drop=True)
+
+    @classmethod
+    def load(cls, folder: str | os.PathLike[str], **options: Any) -> WhaleElmanRegressor:
+        """The model of a finished run, ready to predict. `options` say how files are read."""
+        estimator = cls(**options)
+        estimator.model_, estimator.history_ = Forecaster.load(Path(folder)), None
+        return estimator

@@ -1,0 +1,112 @@
+"""After the search: the final model, its test scores and the walk through the test steps."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from optuna.trial import FrozenTrial
+from threadpoolctl import threadpool_limits
+
+from optuna_whale.elman._baselines import baseline_forecasts
+from optuna_whale.elman._intervals import Intervals
+from optuna_whale.elman._model import Forecaster, mean_output, quantile_name
+from optuna_whale.elman._objectives import ElmanObjective, ElmanWeightsObjective
+from optuna_whale.elman._problem import Problem
+from optuna_whale.elman._scores import NEAR_ZERO, percentage_weights, scores
+from optuna_whale.elman._settings import FinalSettings
+from optuna_whale.elman._training import CONTEXT_STEPS, Lesson
+
+
+def _verdict(ours: float, baselines: dict[str, float]) -> str:
+    name = min(baselines, key=baselines.__getitem__)
+    if (best := baselines[name]) <= ours:
+        return f"The {name} baseline wins: its test RMSE is {best:.4g}, against {ours:.4g}."
+    return f"Test RMSE is {1 - ours / best:.1%} below the best baseline's ({name})."
+
+
+class Final:
+    def __init__(
+        self,
+        problem: Problem,
+        objective: ElmanObjective | ElmanWeightsObjective,
+        trials: Sequence[FrozenTrial],
+        settings: FinalSettings,
+    ) -> None:
+        self._problem, self._objective, self._trials = problem, objective, trials
+        self._settings = settings
+        self._truth = problem.whole.target[problem.test_start :]
+        self.model, lesson = self._refit(0, len(problem.known))
+        if settings.quantiles:
+            point = mean_output(self.model.members, lesson.design)
+            levels = np.ravel(settings.quantiles).tolist()
+            with threadpool_limits(1):
+                intervals = Intervals.fit(lesson, point, levels, problem.validation_start)
+            self.model = replace(self.model, intervals=intervals)
+
+    def _refit(self, first: int, end: int) -> tuple[Forecaster, Lesson]:
+        """The best trials' networks, trained on the steps from `first` to `end`."""
+        problem, searched = self._problem, self._objective.lesson.frontend
+        begin = max(first - problem.layout.reach, 0)
+        series = problem.whole.on_steps(begin, end)
+        span = (first - begin, len(series))
+        with threadpool_limits(1):
+            lesson = Lesson.of(
+                series, problem.layout, span, searched.lags, searched.power, problem.settings
+            )
+            members = [self._objective.refit(trial, lesson) for trial in self._trials]
+        until = float(series.times[-1]) if series.dated else None
+        return Forecaster(
+            lesson.frontend, members, None, problem.reading, series.step, until
+        ), lesson
+
+    def test(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        """The entries of result.json, and the test steps' forecasts as columns."""
+        problem, truth, test = self._problem, self._truth, slice(self._problem.test_start, None)
+        whole = self.model.forecast(problem.whole, len(problem.known))
+        columns = {name: values[test] for name, values in whole.items()}
+        own = scores(truth, columns["forecast"])
+        simple = baseline_forecasts(problem) if self._settings.baseline else {}
+        baselines = {name: scores(truth, forecast) for name, forecast in simple.items()}
+        result: dict[str, Any] = {"test": own, "baselines": baselines, "remarks": []}
+        remark = result["remarks"].append
+
+        if baselines:
+            remark(_verdict(own["rmse"], {name: b["rmse"] for name, b in baselines.items()}))
+        known = ~np.isnan(truth)
+        if skipped := known.sum() - np.count_nonzero(percentage_weights(truth)):
+            remark(f"MAPE leaves out {skipped} test rows under {NEAR_ZERO:.0%} of the mean size.")
+        if self.model.intervals is not None:
+            levels = self.model.intervals.levels
+            bands = np.column_stack([columns[quantile_name(level)] for level in levels])[known]
+            below = (truth[known, None] <= bands).mean(axis=0)
+            inside = (truth[known] >= bands[:, 0]) & (truth[known] <= bands[:, -1])
+            result["intervals"] = {
+                "levels": levels,
+                "share_below": below.tolist(),
+                "coverage": float(inside.mean()),
+            }
+            remark(
+                f"The {levels[-1] - levels[0]:.0%} interval covers {inside.mean():.1%} of test rows."
+            )
+        if self._settings.retrain_every:
+            columns["walk_forward"] = self._walk(self._settings.retrain_every)
+            result["walk_forward"] = scores(truth, columns["walk_forward"])
+            remark(
+                f"With retraining, the walk-forward RMSE is {result['walk_forward']['rmse']:.4g}."
+            )
+        return result, {"time": problem.whole.stamps()[test], "actual": truth, **columns}
+
+    def _walk(self, every: int) -> np.ndarray:
+        """Each block is forecast by a model trained on the window before the block's first origin."""
+        problem, blocks = self._problem, []
+        gap = problem.test_start - len(problem.known)
+        window = self._settings.retrain_window or len(problem.known)
+        for first in range(problem.test_start, len(problem.whole), every):
+            model = self._refit(max(first - gap - window, 0), first - gap)[0]
+            begin = max(first - problem.layout.reach - CONTEXT_STEPS, 0)
+            series = problem.whole.on_steps(begin, min(first + every, len(problem.whole)))
+            blocks.append(model.forecast(series)["forecast"][first - begin :])
+        return np.concatenate(blocks)

@@ -1,0 +1,148 @@
+"""Training on the CPU with TensorFlow's fused LSTM kernel.
+
+A whole epoch is one graph call. Every size is a tensor, so one trace per depth serves all trials,
+and the weights are one flat vector, so that no trial leaves variables behind.
+"""
+
+from __future__ import annotations
+
+import math
+from functools import cache
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from optuna_whale._data.sequences import Sequences
+from optuna_whale.lstm._network import Network, Weights
+
+# Adam's constants, as in Keras.
+_BETA_1, _BETA_2, _EPSILON = 0.9, 0.999, 1e-7
+
+
+@tf.custom_gradient
+def _lstm(x: Any, w: Any, b: Any) -> Any:
+    """One layer over (time, case, channel); `w` is the kernel stacked on the recurrent kernel."""
+    shape, units = tf.shape(x), tf.shape(b)[0] // 4
+    state, no_peephole = tf.zeros([shape[1], units]), tf.zeros([units])
+    given = {
+        "seq_len_max": tf.cast(shape[0], tf.int64),
+        "x": x,
+        "w": w,
+        "b": b,
+        **dict.fromkeys(("cs_prev", "h_prev"), state),
+        **dict.fromkeys(("wci", "wcf", "wco"), no_peephole),
+        "use_peephole": False,
+    }
+    out = tf.raw_ops.BlockLSTMV2(**given, cell_clip=0)
+
+    # The gradient that TensorFlow registers for this op assumes the first version's gate order,
+    # and is silently wrong.
+    def gradient(upstream: Any) -> tuple[Any, Any, Any]:
+        grads = tf.raw_ops.BlockLSTMGradV2(
+            **given, **out._asdict(), cs_grad=tf.zeros_like(out.cs), h_grad=upstream
+        )
+        return grads.x_grad, grads.w_grad, grads.b_grad
+
+    return out.h, gradient
+
+
+def _logits(flat: Any, sizes: Any, batch: tuple[Any, Any, Any], dropout: Any = None) -> Any:
+    """`sizes` is the channels, each layer's units and the classes; `dropout` is (rate, seed)."""
+    values, starts, lengths = batch
+    depth, last = sizes.shape[0] - 2, lengths - 1
+    n = tf.unstack(sizes)
+    counts = [c for i in range(depth) for c in ((n[i] + n[i + 1]) * 4 * n[i + 1], 4 * n[i + 1])]
+    parts = tf.split(flat, tf.stack([*counts, n[-2] * n[-1], n[-1]]), num=2 * depth + 2)
+    # A short case repeats its last step. Its output is read at its own end, before any repeat.
+    x = tf.gather(values, starts + tf.minimum(tf.range(tf.reduce_max(lengths))[:, None], last))
+    for i in range(depth):
+        x = _lstm(x, tf.reshape(parts[2 * i], [-1, 4 * n[i + 1]]), parts[2 * i + 1])
+        if i == depth - 1:
+            x = tf.gather_nd(x, tf.stack([last, tf.range(tf.size(last))], axis=1))
+        if dropout is not None:
+            rate, seed = dropout
+            draws = tf.random.stateless_uniform(tf.shape(x), seed + [i, 0], alg="philox")
+            x *= tf.cast(draws >= rate, tf.float32) / (1 - rate)
+    return x @ tf.reshape(parts[-2], [n[-2], n[-1]]) + parts[-1]
+
+
+def loss_gradient(flat: Any, sizes: Any, batch: Any, targets: Any, dropout: Any) -> Any:
+    with tf.GradientTape() as tape:
+        tape.watch(flat)
+        log_p = tf.nn.log_softmax(_logits(flat, sizes, batch, dropout))
+        loss = -tf.reduce_mean(tf.reduce_sum(targets * log_p, axis=1))
+    return tape.gradient(loss, flat)
+
+
+def _epoch(state: Any, sizes: Any, data: Any, targets: Any, size: Any, rate: Any, drop: Any) -> Any:
+    values, starts, lengths = data
+    dropout, seed = drop
+
+    def update(first: Any, flat: Any, m: Any, v: Any, step: Any) -> Any:
+        rows, step = slice(first, first + size), step + 1
+        batch, noise = (values, starts[rows], lengths[rows]), (dropout, tf.stack([seed, step]))
+        g = loss_gradient(flat, sizes, batch, targets[rows], noise)
+        m, v = m + (g - m) * (1 - _BETA_1), v + (g * g - v) * (1 - _BETA_2)
+        t = tf.cast(step, tf.float32)
+        alpha = rate * tf.sqrt(1 - _BETA_2**t) / (1 - _BETA_1**t)
+        moved = flat - alpha * m / (tf.sqrt(v) + _EPSILON)
+        return first + size, *(tf.reshape(x, [-1]) for x in (moved, m, v)), step
+
+    return tf.while_loop(
+        lambda first, *_: first < tf.size(starts), update, (0, *state), parallel_iterations=1
+    )[1:]
+
+
+@cache
+def _graphs(depth: int) -> tuple[Any, Any]:
+    floats, ints = tf.TensorSpec([None]), tf.TensorSpec([None], tf.int32)
+    number, integer = tf.TensorSpec([]), tf.TensorSpec([], tf.int32)
+    sizes, table = tf.TensorSpec([depth + 2], tf.int32), tf.TensorSpec([None, None])
+    data, state = (table, ints, ints), (floats, floats, floats, integer)
+
+    def trace(function: Any, *signature: Any) -> Any:
+        return tf.function(function, autograph=False).get_concrete_function(*signature)
+
+    return (
+        trace(_epoch, state, sizes, data, table, integer, number, (number, integer)),
+        trace(lambda *given: tf.nn.softmax(_logits(*given)), floats, sizes, data),
+    )
+
+
+class FusedEngine:
+    def __init__(self, network: Network, weights: Weights, seed: int) -> None:
+        self._network, self._seed = network, seed
+        self._epoch, self._predict = _graphs(len(network.units))
+        self._sizes = tf.constant([network.channels, *network.units, network.classes])
+        flat = tf.constant(np.concatenate([w.ravel() for w in weights]))
+        self._state = (flat, tf.zeros_like(flat), tf.zeros_like(flat), tf.constant(0))
+        self._values: tuple[np.ndarray, Any] | None = None
+
+    def _tensors(self, cases: Sequences) -> tuple[Any, Any, Any]:
+        if self._values is None or self._values[0] is not cases.values:
+            self._values = cases.values, tf.constant(cases.values)
+        return self._values[1], *(tf.constant(a, tf.int32) for a in (cases.starts, cases.lengths))
+
+    def train(self, cases: Sequences, targets: np.ndarray, batch_size: int, rate: float) -> None:
+        with tf.device("CPU"):
+            self._state = tuple(
+                self._epoch(
+                    self._state,
+                    self._sizes,
+                    self._tensors(cases),
+                    tf.constant(targets, tf.float32),
+                    tf.constant(batch_size, tf.int32),
+                    tf.constant(rate, tf.float32),
+                    (tf.constant(self._network.dropout, tf.float32), tf.constant(self._seed)),
+                )
+            )
+
+    def predict(self, cases: Sequences) -> np.ndarray:
+        with tf.device("CPU"):
+            return self._predict(self._state[0], self._sizes, self._tensors(cases)).numpy()
+
+    def weights(self) -> Weights:
+        shapes = self._network.shapes
+        parts = np.split(self._state[0].numpy(), np.cumsum([math.prod(s) for s in shapes[:-1]]))
+        return [part.reshape(shape) for part, shape in zip(parts, shapes, strict=True)]

@@ -1,0 +1,84 @@
+"""The network's shape, its first weights and its stock Keras form."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+# Steps after the end of a case hold this value, which no scaled reading can have.
+PADDING = -1e30
+
+Weights = list[np.ndarray]
+
+
+@dataclass(frozen=True)
+class Network:
+    """Stacked LSTM layers, each followed by dropout, and a softmax layer."""
+
+    channels: int
+    units: Sequence[int]
+    classes: int
+    dropout: float
+
+    @classmethod
+    def of_params(cls, params: Mapping[str, Any], channels: int, classes: int) -> Network:
+        units = [params[f"units_{i + 1}"] for i in range(params["layers"])]
+        return cls(channels, units, classes, params["dropout"])
+
+    @property
+    def shapes(self) -> list[tuple[int, ...]]:
+        """Of the weights, in Keras's order."""
+        shapes: list[tuple[int, ...]] = []
+        for inputs, units in pairwise([self.channels, *self.units]):
+            shapes += [(inputs, 4 * units), (units, 4 * units), (4 * units,)]
+        return [*shapes, (self.units[-1], self.classes), (self.classes,)]
+
+    @property
+    def size(self) -> int:
+        return sum(map(math.prod, self.shapes))
+
+    def first_weights(self, rng: np.random.Generator) -> Weights:
+        """Keras's defaults: Glorot kernels, orthogonal recurrence and an open forget gate."""
+
+        def glorot(shape: tuple[int, ...]) -> np.ndarray:
+            return rng.uniform(-1, 1, shape) * math.sqrt(6 / sum(shape))
+
+        weights, shapes = [], self.shapes
+        for i, units in enumerate(self.units):
+            q, r = np.linalg.qr(rng.standard_normal((4 * units, units)))
+            gates = np.repeat([0, 1, 0, 0], units)
+            weights += [glorot(shapes[3 * i]), (q * np.sign(r.diagonal())).T, gates]
+        weights += [glorot(shapes[-2]), np.zeros(self.classes)]
+        return [w.astype(np.float32) for w in weights]
+
+
+def keras_model(networks: Sequence[Network], seed: int | None = None) -> Any:
+    """Stock layers that qualify for cuDNN. Several networks vote with their probabilities."""
+    import keras
+
+    cases = keras.Input((None, networks[0].channels), name="cases")
+    # Some Keras releases drop the mask between stacked LSTM layers, so each is handed it.
+    mask = keras.ops.any(keras.ops.not_equal(cases, PADDING), axis=-1)
+    masked = keras.layers.Masking(PADDING, name="padding")(cases)
+    votes = []
+    for n, network in enumerate(networks):
+        x = masked
+        for i, units in enumerate(network.units, 1):
+            more = i < len(network.units)
+            lstm = keras.layers.LSTM(units, return_sequences=more, name=f"lstm_{n}_{i}")
+            lstm.supports_masking = True
+            x = lstm(x, mask=mask)
+            own_seed = None if seed is None else seed + i
+            x = keras.layers.Dropout(network.dropout, seed=own_seed, name=f"dropout_{n}_{i}")(x)
+        votes.append(keras.layers.Dense(network.classes, "softmax", name=f"softmax_{n}")(x))
+    return keras.Model(cases, votes[0] if len(votes) == 1 else keras.layers.Average()(votes))
+
+
+def member_variables(model: Any, index: int, network: Network) -> list[Any]:
+    names = [f"lstm_{index}_{i + 1}" for i in range(len(network.units))] + [f"softmax_{index}"]
+    return [variable for name in names for variable in model.get_layer(name).weights]

@@ -1,0 +1,162 @@
+"""The objective of an LSTM study."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import optuna
+
+from optuna_whale._data.sequences import Sequences
+from optuna_whale._data.splits import folds, hold_out, require_splittable
+from optuna_whale._options import require_known
+from optuna_whale._search.identity import describe
+from optuna_whale._search.ranges import overridden
+from optuna_whale.lstm._network import Network
+from optuna_whale.lstm._scoring import Metric
+from optuna_whale.lstm._settings import SPACE, LSTMSettings
+from optuna_whale.lstm._training import Best, Learner, Lesson, train_until_stale
+
+_PENALTY_UNIT = 100_000
+# The share of its epochs that the first trial of a ramp gets.
+_RAMP_START = 0.25
+
+
+class LSTMObjective:
+    """Trains an LSTM for a trial's parameters, and returns its validation score, to maximise.
+
+    Example:
+        >>> objective = LSTMObjective(X, y)  # doctest: +SKIP
+        >>> study = optuna.create_study(
+        ...     directions=objective.directions, pruner=objective.pruner, sampler=GSWhaleSampler()
+        ... )  # doctest: +SKIP
+        >>> study.optimize(objective, n_trials=64)  # doctest: +SKIP
+
+    Args:
+        X: An array of (case, time, channel), or a list of arrays of (time, channel). All of it is
+            used for training and validation, so keep test cases out of it.
+        y: A label of any type per case.
+        groups: Cases of one group, such as a subject, stay on one side of every split.
+        **options: The search options listed in ``docs/lstm.md``.
+    """
+
+    def __init__(self, X: Any, y: Any = None, groups: Any = None, **options: Any) -> None:
+        require_known(options, LSTMSettings)
+        self.settings = settings = LSTMSettings(**options)
+        self.space = overridden(SPACE, settings.space)
+        data = X if isinstance(X, Sequences) else Sequences.of_cases(X, y, groups)
+        require_splittable(data, max(settings.folds, 2))
+        self.classes, codes, counts = np.unique(
+            data.labels, return_inverse=True, return_counts=True
+        )
+        self.metric = Metric(settings.metric, self.classes, counts)
+        self.cases = replace(data, labels=codes)
+        if settings.folds > 1:
+            splits = folds(data, settings.folds, settings.seed)
+        else:
+            splits = [hold_out(data, settings.validation_size, settings.seed)]
+        self.splits = [(self._subsample(self._coded(a)), self._coded(b)) for a, b in splits]
+        self.directions = ["maximize", "minimize"][: 1 + settings.size_objective]
+
+    def _coded(self, cases: Sequences) -> Sequences:
+        return replace(cases, labels=self.classes.searchsorted(cases.labels))
+
+    def _subsample(self, cases: Sequences) -> Sequences:
+        rng, kept = np.random.default_rng(self.settings.seed), []
+        for code in range(len(self.classes)):
+            members = rng.permutation(np.flatnonzero(cases.labels == code))
+            kept.append(members[: math.ceil(self.settings.subsample * len(members))])
+        return cases[np.sort(np.concatenate(kept))]
+
+    @property
+    def pruner(self) -> optuna.pruners.BasePruner:
+        """The pruner that the workflow uses. The objective itself holds back during warm-up."""
+        return optuna.pruners.MedianPruner() if self.settings.prune else optuna.pruners.NopPruner()
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        parts = [a for pair in self.splits for part in pair for a in (part.lengths, part.labels)]
+        firsts = [self.cases.values[part.starts] for pair in self.splits for part in pair]
+        described = describe(self.settings, self.space, self.cases.covered_rows(), *parts, *firsts)
+        del described["engine"]
+        return described
+
+    @cached_property
+    def _lessons(self) -> list[tuple[Lesson, Sequences]]:
+        lessons = [Lesson.of(train, len(self.classes), self.settings) for train, _ in self.splits]
+        return [
+            (lesson, replace(held, values=lesson.cases.values))
+            for lesson, (_, held) in zip(lessons, self.splits, strict=True)
+        ]
+
+    def __call__(self, trial: optuna.Trial) -> float | tuple[float, float]:
+        layers = self.space["layers"].suggest(trial, "layers")
+        unused = [f"units_{i}" for i in range(layers + 1, 4)]
+        params = {
+            name: r.suggest(trial, name) for name, r in self.space.items() if name not in unused
+        }
+        settings = self.settings
+        if trial.number < settings.ramp_trials:
+            share = _RAMP_START + (1 - _RAMP_START) * trial.number / settings.ramp_trials
+            params["epochs"] = math.ceil(share * params["epochs"])
+        size = Network.of_params(params, self.cases.channels, len(self.classes)).size
+        penalty = settings.size_penalty * size / _PENALTY_UNIT
+        trial.set_user_attr("weights", size)
+
+        score = value = math.nan
+        for epoch, runs in self.progress(params):
+            if not runs:
+                value = math.nan
+                break
+            score, value = self._score(runs)
+            value -= penalty
+            if not settings.size_objective:
+                # Each training has its own block of steps.
+                trial.report(value, (len(runs) - 1) * int(self.space["epochs"].high) + epoch)
+                if epoch >= settings.warmup_epochs and trial.should_prune():
+                    raise optuna.TrialPruned
+        else:
+            trial.set_user_attr("score", score)
+            trial.set_user_attr("schedule", typical_schedule(runs))
+        return (value, size) if settings.size_objective else value
+
+    def progress(self, params: Mapping[str, Any]) -> Iterator[tuple[int, list[Best]]]:
+        """After each epoch, its number and the best of each training so far; none on divergence."""
+        settings, runs = self.settings, []
+        for repeat in range(settings.repeats):
+            for lesson, held in self._lessons:
+                epochs = train_until_stale(
+                    Learner(lesson, params, settings.engine, settings.seed + repeat),
+                    held,
+                    lesson.targets(held.labels),
+                    params["learning_rate"],
+                    params["epochs"],
+                    settings.grace_steps or 0,
+                )
+                best = None
+                for epoch, best in enumerate(epochs, 1):
+                    yield epoch, [*runs, best]
+                if best is None:
+                    yield 0, []
+                    return
+                runs.append(best)
+
+    def _score(self, runs: Sequence[Best]) -> tuple[float, float]:
+        """The plain score and the stored value. Folds are pooled, and repeats are averaged."""
+        count, by_repeat, cases = len(self.splits), [], 0
+        for first in range(0, len(runs), count):
+            predicted = np.vstack([run.probabilities for run in runs[first : first + count]])
+            truth = np.concatenate([held.labels for _, held in self.splits])[: len(predicted)]
+            by_repeat.append(self.metric(truth, predicted))
+            cases += len(truth)
+        score, loss = float(np.mean(by_repeat)), float(np.mean([run.loss for run in runs]))
+        return score, self.metric.with_ties_broken(score, loss, cases) if score == score else score
+
+
+def typical_schedule(runs: Sequence[Best]) -> list[float]:
+    """The learning rate of each epoch, from the training of median length."""
+    return list(sorted((run.schedule for run in runs), key=len)[len(runs) // 2])

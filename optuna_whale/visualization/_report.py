@@ -1,0 +1,108 @@
+"""report.html, for a run or a comparison."""
+
+from __future__ import annotations
+
+import os
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import optuna
+import pandas as pd
+
+from optuna_whale._search.compare import Comparison
+from optuna_whale._search.database import explained, load_run_study
+from optuna_whale._search.folder import read_json
+from optuna_whale._search.follow_up import ranked
+from optuna_whale._search.results import headline, score_table
+from optuna_whale._search.worker import counts
+from optuna_whale.visualization import _page as page
+from optuna_whale.visualization import _result_figures as results
+from optuna_whale.visualization import _study_figures as studies
+from optuna_whale.visualization._diagnosis import diagnose
+from optuna_whale.visualization._trail import Trail
+
+_MOST_PARAMS_SHOWN = 20
+
+
+def write_report(folder: str | os.PathLike[str], *, storage: str | None = None) -> Path:
+    """Write ``report.html`` for a run's folder, finished or not, and return its path.
+
+    Args:
+        storage: The run's database URL, if it is not the folder's ``study.db``.
+    """
+    folder = Path(folder)
+    if (folder / "comparison.json").exists():
+        stored = read_json(folder / "comparison.json")
+        return write_comparison_report(folder, Comparison.from_json(stored))
+    result = read_json(folder / "result.json") if (folder / "result.json").exists() else None
+    with explained(storage or str(folder / "study.db")):
+        study = load_run_study(folder, storage)
+        parts = [*_outcome(folder, study, result), *_search(study)]
+    return page.write_page(folder, f"{study.study_name}: {folder.resolve().name}", parts)
+
+
+def _outcome(folder: Path, study: optuna.Study, result: dict[str, Any] | None) -> Iterator[str]:
+    done = sum(map(counts, study.get_trials(deepcopy=False)))
+    if result is None:
+        yield page.paragraphs(
+            [f"This run is unfinished: {done} trials have ended, and there is no model yet."]
+        )
+        return
+    notes = [headline(result), *result.get("remarks", [])]
+    if done != result["n_trials"]:
+        notes.append(f"The study has since reached {done} trials; the model is from before that.")
+    yield page.paragraphs(notes)
+    if not result["test"]:
+        return
+    yield page.heading("Test scores") + page.table(score_table(result))
+    if "confusion" in result:
+        yield page.figures([results.plot_confusion(result["confusion"])])
+    else:
+        for drawn in results.plot_forecast(pd.read_csv(folder / "test.csv"), result["target"]):
+            yield page.figures([drawn])
+
+
+def _search(study: optuna.Study) -> Iterator[str]:
+    yield page.heading("Diagnosis") + page.paragraphs(diagnose(study))
+    trail = Trail(study)
+    if not trail.trials:
+        return
+    params = ranked(study)[0].params
+    if len(params) <= _MOST_PARAMS_SHOWN:
+        yield page.heading("Best parameters") + page.table(pd.DataFrame([params], index=[""]))
+    drawn = [studies.plot_convergence(study), studies.plot_spread(study), studies.plot_moves(study)]
+    if len(trail.trials) > 4 and trail.space.names:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            first = (
+                None if len(study.directions) == 1 else lambda trial: trail.sign * trial.values[0]
+            )
+            importances = optuna.importance.get_param_importances(study, target=first)
+        drawn.insert(1, results.plot_importance(importances))
+    yield page.heading("The search") + page.figures(drawn)
+
+
+def write_comparison_report(folder: Path, comparison: Comparison) -> Path:
+    parts = [
+        page.table(comparison.table),
+        page.paragraphs(comparison.verdicts),
+        page.figures([results.plot_comparison(comparison)]),
+    ]
+    return page.write_page(folder, "Samplers compared", parts)
+
+
+def write_published_report(folder: Path, comparison: Any) -> Path:
+    """`comparison` comes from `compare_published`."""
+    drawn = [
+        results.plot_curves(comparison.swarm_curves, "The swarm", "generation", "training loss"),
+        results.plot_curves(
+            comparison.tuning_curves, "Fine-tuning", "round", "best validation error"
+        ),
+    ]
+    parts = [
+        page.table(comparison.table),
+        page.figures([d.update_yaxes(type="log") for d in drawn]),
+    ]
+    return page.write_page(folder, "The published comparison", parts)
