@@ -44,14 +44,18 @@ def publish(name: str, rows: Iterable[Mapping[str, Any]]) -> None:
     page.write_text(filled, encoding="utf-8")
 
 
-def draw_curves(path: str, panels: Mapping[str, Mapping[str, Any]], x: str, y: str, log: bool = False) -> None:
+def draw_curves(
+    path: str, panels: Mapping[str, Mapping[str, Any]], x: str, y: str, log: bool = False
+) -> None:
     """One panel per entry, with each name's median over rows and its quartiles."""
     import matplotlib.pyplot as plt
     import numpy as np
 
     columns = min(len(panels), 3) if len(panels) != 4 else 2
     lines = -(-len(panels) // columns)
-    figure, axes = plt.subplots(lines, columns, figsize=(4.2 * columns, 3.1 * lines), squeeze=False, layout="constrained")
+    figure, axes = plt.subplots(
+        lines, columns, figsize=(4.2 * columns, 3.1 * lines), squeeze=False, layout="constrained"
+    )
     for axis in axes.flat[len(panels) :]:
         axis.remove()
     for axis, (title, curves) in zip(axes.flat, panels.items(), strict=False):

@@ -8,7 +8,7 @@ from numbers import Integral, Real
 from typing import Any
 
 
-def require(holds: bool, name: str, value: Any, accepted: str) -> None:
+def require(holds: object, name: str, value: Any, accepted: str) -> None:
     if not holds:
         raise ValueError(f"{name} must be {accepted}, got {value!r}.")
 

@@ -55,6 +55,8 @@ def test_help_loads_only_the_standard_library():
 
 
 def test_a_missing_extra_is_named():
-    script = "import sys; sys.modules['numba'] = None; from optuna_whale.elman import ElmanObjective"
+    script = (
+        "import sys; sys.modules['numba'] = None; from optuna_whale.elman import ElmanObjective"
+    )
     failed = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert "needs the 'elman' extra" in failed.stderr

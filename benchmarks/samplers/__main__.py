@@ -1,4 +1,4 @@
-"""Trials saved: our samplers beside Optuna's, in real studies. Writes the docs' tables and plots."""
+"""Our samplers beside Optuna's, in real studies. Writes the docs' tables and plots."""
 
 from __future__ import annotations
 
@@ -74,7 +74,9 @@ class Bench:
                         "Trials to match": with_interval(match, pairs),
                         **{f"Win at {n}": shown(win_rate(pairs, n)) for n in (30, 64)},
                         "Win at 100": with_interval(win_rate, pairs),
-                        "Win against GP": with_interval(win_rate, self.pairs("gswhale", problems, against="gp")),
+                        "Win against GP": with_interval(
+                            win_rate, self.pairs("gswhale", problems, against="gp")
+                        ),
                     }
                 )
         pages.publish("default", rows)
@@ -84,16 +86,33 @@ class Bench:
         for name in CONTENDERS:
             pairs = {suite: self.pairs(name, self.suite(suite)) for suite in SUITES}
             spent = np.mean([self.runs(name, p).seconds.mean() for p in self.single])
-            matches.append({"Sampler": name, **{s: with_interval(match, pairs[s]) for s in SUITES}, "CPU ms per trial": f"{1e3 * spent:.1f}"})
+            matches.append(
+                {
+                    "Sampler": name,
+                    **{s: with_interval(match, pairs[s]) for s in SUITES},
+                    "CPU ms per trial": f"{1e3 * spent:.1f}",
+                }
+            )
             wins.append({"Sampler": name})
             for suite in SUITES:
                 early = " / ".join(shown(win_rate(pairs[suite], n)) for n in (30, 64))
                 wins[-1][suite] = f"{early} / {with_interval(win_rate, pairs[suite])}"
         pages.publish("peers-match", matches)
         pages.publish("peers-win", wins)
-        shown_names = ("gswhale", "tpe", "gp", "cmaes", "gswhale-swarm", "gswhale-classic", "random")
+        shown_names = (
+            "gswhale",
+            "tpe",
+            "gp",
+            "cmaes",
+            "gswhale-swarm",
+            "gswhale-classic",
+            "random",
+        )
         panels = {
-            suite: {name: np.vstack([self._regret(name, p) for p in self.suite(suite)]) for name in shown_names}
+            suite: {
+                name: np.vstack([self._regret(name, p) for p in self.suite(suite)])
+                for name in shown_names
+            }
             for suite in SUITES
         }
         pages.draw_curves("samplers.png", panels, "trial", "regret", log=True)
@@ -112,7 +131,9 @@ class Bench:
             for mode, column in (("guided", "With the model"), ("swarm", "Without it")):
                 if mode == "guided" or "candidates" not in options:
                     name = "-".join(["gswhale", *[mode] * (mode != "guided"), *options])
-                    pairs = self.pairs(name, problems, budget, partial(GSWhaleSampler, mode=mode, **options))
+                    pairs = self.pairs(
+                        name, problems, budget, partial(GSWhaleSampler, mode=mode, **options)
+                    )
                     rows[-1][column] = with_interval(win_rate, pairs)
         pages.publish("ablation", rows)
 
@@ -144,10 +165,15 @@ class Bench:
         makers["nsga2"], rows = optuna.samplers.NSGAIISampler, []
         for p in [*self.suite("two-objective"), *self.suite("three-objective")]:
             uniform = self.runs("random", p).values
-            volumes = {n: hypervolumes(self.runs(n, p, make=m).values, uniform) for n, m in makers.items()}
+            volumes = {
+                n: hypervolumes(self.runs(n, p, make=m).values, uniform) for n, m in makers.items()
+            }
             rows.append(
                 {"Problem": p.name + " (held out)" * p.held_out, "Objectives": p.n_objectives}
-                | {n: f"{v.mean():.3f} ± {v.std(ddof=1) / len(v) ** 0.5:.3f}" for n, v in volumes.items()}
+                | {
+                    n: f"{v.mean():.3f} ± {v.std(ddof=1) / len(v) ** 0.5:.3f}"
+                    for n, v in volumes.items()
+                }
             )
         pages.publish("fronts", rows)
 

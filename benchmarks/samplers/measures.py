@@ -17,7 +17,10 @@ _RESAMPLES = 200
 def win_rate(pairs: Sequence[Pair], trials: int | None = None) -> float:
     """The chance that a run ends below a reference run, ties half, averaged over problems."""
     last = -1 if trials is None else trials - 1
-    rates = [np.mean((a[:, last, None] < b[:, last]) + 0.5 * (a[:, last, None] == b[:, last])) for a, b in pairs]
+    rates = [
+        np.mean((a[:, last, None] < b[:, last]) + 0.5 * (a[:, last, None] == b[:, last]))
+        for a, b in pairs
+    ]
     return float(np.mean(rates))
 
 
@@ -33,7 +36,12 @@ def with_interval(measure: Callable[[Sequence[Pair]], float], pairs: Sequence[Pa
     """The measure, and its 90% interval when each side's seeds are resampled."""
     rng = np.random.default_rng(0)
     again = [
-        measure([tuple(side[rng.integers(len(side), size=len(side))] for side in pair) for pair in pairs])
+        measure(
+            [
+                tuple(side[rng.integers(len(side), size=len(side))] for side in pair)
+                for pair in pairs
+            ]
+        )
         for _ in range(_RESAMPLES)
     ]
     low, high = np.quantile(again, [0.05, 0.95], method="nearest")
@@ -41,7 +49,7 @@ def with_interval(measure: Callable[[Sequence[Pair]], float], pairs: Sequence[Pa
 
 
 def hypervolumes(values: np.ndarray, uniform: np.ndarray) -> np.ndarray:
-    """Of each seed's trials. The reference point is the upper quartile of random search's values."""
+    """Of each seed's trials. The reference point is random search's upper quartile."""
     uniform = uniform.reshape(-1, uniform.shape[-1])
     low, reference = uniform.min(axis=0), np.quantile(uniform, 0.75, axis=0)
     inside = [run[(run < 1).all(axis=1)] for run in (values - low) / (reference - low)]

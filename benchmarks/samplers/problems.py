@@ -174,7 +174,9 @@ def load_problems(data_dir: Path) -> list[Problem]:
     return [
         *_suite("tables", {n: partial(_tabular, f, n, False) for f, n in TABLES}),
         *_suite("noisy", {n: partial(_tabular, f, n, True) for f, n in TABLES}),
-        *_suite("lcbench", {t: partial(_lcbench, folder, codes[t]) for t in tasks[::2] + tasks[-1:]}),
+        *_suite(
+            "lcbench", {t: partial(_lcbench, folder, codes[t]) for t in tasks[::2] + tasks[-1:]}
+        ),
         *bbob,
         *_suite("conditional", {name: partial(live.objective, name) for name in live.TASKS}),
         *_suite("two-objective", two, 2),

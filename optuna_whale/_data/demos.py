@@ -37,7 +37,7 @@ def load() -> pd.DataFrame:
 
     angle = 2 * np.pi * times.hour.to_numpy() / 24
     temperature = 18 - 5 * np.cos(angle - 0.8) + drift(0.5, 0.98)
-    working = (times.dayofweek < 5).astype(int)
+    working = (times.day_of_week < 5).astype(int)
     activity = 0.5 - 0.4 * np.cos(angle - 0.5) - 0.2 * np.cos(2 * angle - 1.5)
     demand = 500 + (150 + 120 * working) * activity + 1.2 * (temperature - 17) ** 2 + drift(6, 0.7)
     columns = {

@@ -111,7 +111,7 @@ def window_starts(recordings: np.ndarray, window: int, stride: int) -> np.ndarra
         )
     if counts.sum() > MOST_WINDOWS:
         raise ValueError(
-            f"{counts.sum():,} windows are more than the limit of {MOST_WINDOWS:,}; raise the stride."
+            f"{counts.sum():,} windows exceed the limit of {MOST_WINDOWS:,}; raise the stride."
         )
     within = np.arange(counts.sum()) - np.repeat(counts.cumsum() - counts, counts)
     return np.repeat(recordings.cumsum() - recordings, counts) + within * stride

@@ -26,7 +26,7 @@ def require_splittable(data: Sequences, parts: int) -> None:
     counts = np.bincount(codes)
     if counts.min() < parts:
         raise ValueError(
-            f"Class {classes.tolist()[counts.argmin()]!r} is too small to split into {parts} parts: "
+            f"Class {classes.tolist()[counts.argmin()]!r} is too small to split {parts} ways: "
             f"each part needs a {unit} with it, and there are {counts.min()}."
         )
 
@@ -83,6 +83,6 @@ def _checked(data: Sequences, held: np.ndarray) -> Split:
     if len(lost := np.setdiff1d(data.labels, data.labels[kept])):
         how = "by time" if data.ordered else "by group"
         raise ValueError(
-            f"Class {lost.tolist()[0]!r} is too small to split {how}: none of it is left to train on."
+            f"Class {lost.tolist()[0]!r} is too small to split {how}: none is left to train on."
         )
     return data[kept], data[held]

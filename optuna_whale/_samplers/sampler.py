@@ -11,12 +11,6 @@ from functools import lru_cache
 from typing import Any, ClassVar
 
 import numpy as np
-
-# Plans are dropped when their trials end, unless another process ends them; this bounds the rest.
-_MOST_PLANS = 1024
-_CACHES = ("_lock", "_history", "_read_for", "_plans")
-
-_TrialKey = tuple[str, int, Any]
 from optuna import Study
 from optuna.distributions import BaseDistribution
 from optuna.samplers import BaseSampler
@@ -33,6 +27,12 @@ from optuna_whale._swarm.settings import Strategy, make_strategy
 from optuna_whale._swarm.starts import start
 from optuna_whale._swarm.unguided import next_position
 from optuna_whale._swarm.waters import Waters
+
+# Plans are dropped when their trials end, unless another process ends them; this bounds the rest.
+_MOST_PLANS = 1024
+_CACHES = ("_lock", "_history", "_read_for", "_plans")
+
+_TrialKey = tuple[str, int, Any]
 
 
 @dataclass(frozen=True)
@@ -226,7 +226,7 @@ def _key(study: Study, trial: FrozenTrial) -> _TrialKey:
 
 
 class GSWhaleSampler(_PodSampler):
-    """Whale optimisation with a Tent-map start, a non-linear schedule, rank weights and Lévy flights.
+    """Whale optimisation with a Tent start, a non-linear schedule, rank weights and Lévy flights.
 
     In the default mode the pod rehearses its moves on a Gaussian process, and only the most
     promising position becomes a trial. A suggestion depends only on the settings, the seed and the

@@ -70,7 +70,7 @@ class Comparison:
         run: Callable[[str, int], tuple[optuna.Study, int, float]],
         baselines: dict[str, list[float]],
     ) -> Comparison:
-        """`run` takes a sampler and a repeat, and returns the study, its budget and a test score."""
+        """`run` takes a sampler and a repeat, and gives the study, its budget and a test score."""
         rows, curves = [], {name: [] for name in settings.samplers}  # type: ignore[var-annotated]
         for repeat in range(settings.repeats):
             for name in settings.samplers:
@@ -104,7 +104,7 @@ class Comparison:
     def table(self) -> pd.DataFrame:
         rows, reference = {}, self.sign * self.curves[self.reference]
         for name, runs in self.runs.groupby("sampler", sort=False):
-            row = {}
+            row: dict[str, float] = {}
             for score in self._scores:
                 row |= {score: runs[score].mean(), f"{score} std": runs[score].std()}
                 row[f"{score} p"] = self._gains(name, score)[1]
@@ -113,7 +113,7 @@ class Comparison:
             rows[name] = row | {f"trials to match {self.reference}": matched}
         for name, scores in self.baselines.items():
             rows[f"{name} baseline"] = {
-                "test": np.mean(scores),
+                "test": float(np.mean(scores)),
                 "test std": pd.Series(scores).std(),
             }
         return pd.DataFrame.from_dict(rows, orient="index")
@@ -140,7 +140,7 @@ class Comparison:
         """JSON has no NaN or infinity, so a missing score and a curve's empty start are null."""
 
         def plain(array: Any) -> list[Any]:
-            return np.where(np.isfinite(array), array, None).tolist()  # type: ignore[call-overload]
+            return np.where(np.isfinite(array), array, np.array(None)).tolist()
 
         return {
             "runs": {k: v.tolist() if k == "sampler" else plain(v) for k, v in self.runs.items()},

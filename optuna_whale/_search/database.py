@@ -6,7 +6,7 @@ import json
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -116,7 +116,9 @@ def make_sampler(name: str, seed: int, **whale_options: Any) -> BaseSampler:
     if kind == "random":
         return optuna.samplers.RandomSampler(seed=seed)
     whale = GSWhaleSampler if kind == "gswhale" else WhaleSampler
-    return whale(seed=seed, **whale_options, **({"mode": mode} if mode else {}))
+    if mode:
+        whale_options["mode"] = mode
+    return whale(seed=seed, **whale_options)
 
 
 @dataclass(frozen=True)
@@ -128,9 +130,9 @@ class StudyPlan:
         identity: What the trials' values depend on: the data, split, metric and space.
     """
 
-    url: str | None
+    url: str | None = field(repr=False)
     name: str
-    directions: Sequence[str]
+    directions: Sequence[Any]
     identity: Mapping[str, Any]
     sampler: str
     seed: int

@@ -48,10 +48,13 @@ class WorkflowEstimator(BaseEstimator):
         def store(self: WorkflowEstimator, **given: Any) -> None:
             bound = signature.bind(self, **given)
             bound.apply_defaults()
-            vars(self).update(bound.kwargs)
+            self.__dict__.update(bound.kwargs)
 
         store.__signature__ = signature  # type: ignore[attr-defined]
         cls.__init__ = store  # type: ignore[method-assign, assignment]
+
+    def _options(self, kind: type[T]) -> T:
+        return settings_from(kind, self.get_params(deep=False))
 
     def _say(self, text: str) -> None:
         if self.get_params(deep=False)["verbose"]:
@@ -73,7 +76,7 @@ class WorkflowEstimator(BaseEstimator):
         **whale_options: Any,
     ) -> None:
         """Run the study. `recipe` holds the defaults of `SearchSettings`."""
-        search = settings_from(SearchSettings, self.get_params(deep=False))
+        search = self._options(SearchSettings)
         fill_unset(search, recipe)
         assert search.sampler
         assert search.n_trials

@@ -75,11 +75,17 @@ def _through_outages(url: str | None, action: Callable[[], Any]) -> Any:
     while True:
         try:
             return action()
-        except DATABASE_ERRORS:
-            deadline = deadline or time.monotonic() + _OUTAGE_SECONDS
-            if not is_server(url) or time.monotonic() > deadline:
+        except DATABASE_ERRORS as error:
+            failure: BaseException = error
+        except UnboundLocalError as error:
+            # Optuna 5.1 trips over an unset variable when the database fails as a trial ends.
+            if not isinstance(error.__context__, DATABASE_ERRORS):
                 raise
-            time.sleep(1)
+            failure = error.__context__
+        deadline = deadline or time.monotonic() + _OUTAGE_SECONDS
+        if not is_server(url) or time.monotonic() > deadline:
+            raise failure
+        time.sleep(1)
 
 
 def _lock_folder(url: str | None) -> Path | None:

@@ -16,7 +16,7 @@ from optuna_whale._swarm.surrogate import Sample, Surrogate, distances, fit_kern
 # up to this share, reached at this many rows. More explores, and less polishes.
 _CURIOSITY, _CURIOUS_ROWS = 0.6, 64
 # With several objectives a candidate is credited with its mean less this many deviations.
-_HOPE = 0.6
+_HOPE = 0.8
 # The power of the chance of feasibility in a score. Above 1 it keeps trials off the wrong side.
 _CAUTION = 2.0
 # The power of the penalty for lying closer to a running trial than any finished one does.

@@ -62,7 +62,7 @@ class Branches:
             return
         on, off = positions[used], positions[~used]
         low, high = on.min(axis=0), on.max(axis=0)
-        parents = [j for j in np.flatnonzero(~np.isnan(low)) if j not in columns]
+        parents = [j for j in np.flatnonzero(~np.isnan(low)).tolist() if j not in columns]
         # Chance can make any parameter look like a gate; the coarsest one is the likeliest.
         parents.sort(key=lambda j: (not categorical[j], levels[j]))
         gates = [
@@ -93,7 +93,7 @@ class Branches:
         positions[:, self._retired] = np.nan
         for columns, gates in self._rules:
             for gate in gates:
-                positions[np.ix_(~gate.is_open(positions), columns)] = np.nan
+                positions[np.flatnonzero(~gate.is_open(positions))[:, None], columns] = np.nan
         return positions
 
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
+from optuna_whale._swarm.grid import Grid, clipped
+
 # In magnified ranges. Main effects level off beyond their reach, or their doubt would grow without
 # end and draw every trial away; and distances are capped to keep their precision.
 _TREND_REACH, _FARTHEST = 0.75, 100.0
-
-from optuna_whale._swarm.grid import Grid, clipped
 
 
 class Features:

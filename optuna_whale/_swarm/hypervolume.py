@@ -6,7 +6,7 @@ import numpy as np
 
 _RAYS = 96
 # How far the reference point lies behind the front, in spans of it. More favours the front's ends.
-_MARGIN = 0.4
+_MARGIN = 1.2
 
 
 class HypervolumeGain:
@@ -17,8 +17,8 @@ class HypervolumeGain:
 
     def __init__(self, rng: np.random.Generator, losses: np.ndarray) -> None:
         rivals = losses[:, None]
-        beaten = (rivals >= losses).all(axis=2) & (rivals > losses).any(axis=2)
-        front = losses[~beaten.any(axis=1)]
+        beaten = np.all(rivals >= losses, axis=2) & np.any(rivals > losses, axis=2)
+        front = losses[~np.any(beaten, axis=1)]
         ideal, far = front.min(axis=0), np.maximum(front.max(axis=0), np.median(losses, axis=0))
         span = np.maximum(far - ideal, 1e-9)
         self._reference = ideal + (1 + _MARGIN) * span

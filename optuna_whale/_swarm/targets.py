@@ -14,7 +14,7 @@ from optuna_whale._swarm.evidence import Evidence
 _DOUBT = 0.1
 # Losses above this quantile are squeezed. Lower attends more to the best trials, and less to the
 # trends that the others show; a front spans more of each objective, so it needs a higher one.
-_KNEE, _KNEE_OF_SEVERAL = 0.18, 0.5
+_KNEE, _KNEE_OF_SEVERAL = 0.18, 0.6
 # Each constraint costs a surrogate; past this many, only the worst violation is modelled.
 _MOST_CONSTRAINTS = 6
 

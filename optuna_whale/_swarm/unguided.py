@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import numpy as np
 
-# The least step in swarm mode, as a share of the range: its size at the start, from where it falls
-# with the square of `a`, and what a study adds to it, since a trial so near another is wasted.
-_FIRST_FLOOR, _LEAST_FLOOR = 0.1, 0.01
-_DRAWS_AMONG_FAILURES = 6
-_REMEMBERED = 500
-
 from optuna_whale._swarm.evidence import Evidence
 from optuna_whale._swarm.grid import Grid, clipped
 from optuna_whale._swarm.moves import Move, Pod, inherit_choices, swim
 from optuna_whale._swarm.schedules import convergence_factor
 from optuna_whale._swarm.settings import Strategy
+
+# The least step in swarm mode, as a share of the range: its size at the start, from where it falls
+# with the square of `a`, and what a study adds to it, since a trial so near another is wasted.
+_FIRST_FLOOR, _LEAST_FLOOR = 0.1, 0.01
+_DRAWS_AMONG_FAILURES = 6
+_REMEMBERED = 500
 
 
 def step_floor(a: float, strategy: Strategy) -> float:

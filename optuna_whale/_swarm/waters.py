@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import cache
 
@@ -47,7 +48,9 @@ class Waters:
         failed = evidence.setbacks == np.inf
         whole = evidence.positions[~failed] if failed.any() else evidence.positions
         self._branches = Branches(whole, grid.categorical, grid.levels)
-        self._skips = np.unique(np.isnan(whole), axis=0) if self._branches.imperfect else []
+        self._skips: Iterable[np.ndarray] = (
+            np.unique(np.isnan(whole), axis=0) if self._branches.imperfect else []
+        )
         self.evidence = _set_aside(evidence, self._branches.gained)
 
     def settle(self, positions: np.ndarray) -> np.ndarray:

@@ -47,6 +47,8 @@ def baseline_forecasts(problem: Problem) -> dict[str, np.ndarray]:
     train = train[-_CHOOSING_STEPS:]
     x = _inputs(problem, history)
     x = Scaler.fit(x[train], "standard").apply(x)
+    # One wild reading would wreck ridge; the network's inputs are clipped alike.
+    np.clip(x, -problem.settings.outlier_limit, problem.settings.outlier_limit, out=x)
     bases = [np.zeros(len(last)), last][: 1 + bool(layout.horizon)]
 
     def error(forecasts: Any, base: np.ndarray) -> np.ndarray:

@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 from optuna_whale._checks import require
 from optuna_whale._data.export import csv_writer
 from optuna_whale._data.series import Series, as_table, read_series
-from optuna_whale._options import settings_from
+from optuna_whale._data.settings import SeriesSettings
 from optuna_whale._search.estimator import WorkflowEstimator
 from optuna_whale._search.follow_up import best_distinct
 from optuna_whale.elman._final import Final
@@ -23,7 +23,13 @@ from optuna_whale.elman._model import Forecaster
 from optuna_whale.elman._objectives import ElmanObjective, ElmanWeightsObjective
 from optuna_whale.elman._problem import FEWEST_TAUGHT, Problem
 from optuna_whale.elman._scores import scores
-from optuna_whale.elman._settings import ALL_SETTINGS, ENSEMBLE, SEARCH
+from optuna_whale.elman._settings import (
+    ALL_SETTINGS,
+    ENSEMBLE,
+    SEARCH,
+    ElmanSettings,
+    FinalSettings,
+)
 
 
 class WhaleElmanRegressor(RegressorMixin, WorkflowEstimator):
@@ -45,6 +51,7 @@ class WhaleElmanRegressor(RegressorMixin, WorkflowEstimator):
 
     _workflow = "elman"
     _settings = ALL_SETTINGS
+    history_: Series | None
 
     def fit(self, X: Any, y: Any = None) -> WhaleElmanRegressor:
         """Search, refit and score.
@@ -53,8 +60,8 @@ class WhaleElmanRegressor(RegressorMixin, WorkflowEstimator):
             X: A DataFrame, an array, a file's path or ``"demo:load"``, with a row per time step.
             y: The target at each row, if it is not the column of ``X`` that ``target`` names.
         """
-        options = self.get_params(deep=False)
-        _, reading, settings, final = (settings_from(kind, options) for kind in self._settings)
+        reading, settings = self._options(SeriesSettings), self._options(ElmanSettings)
+        final = self._options(FinalSettings)
         problem = Problem(X, y, reading, settings, final.test_size)
         if window := final.retrain_window:
             least = problem.layout.warm_up + FEWEST_TAUGHT

@@ -88,9 +88,8 @@ class Final:
                 "share_below": below.tolist(),
                 "coverage": float(inside.mean()),
             }
-            remark(
-                f"The {levels[-1] - levels[0]:.0%} interval covers {inside.mean():.1%} of test rows."
-            )
+            claimed = levels[-1] - levels[0]
+            remark(f"The {claimed:.0%} interval covers {inside.mean():.1%} of test rows.")
         if self._settings.retrain_every:
             columns["walk_forward"] = self._walk(self._settings.retrain_every)
             result["walk_forward"] = scores(truth, columns["walk_forward"])
@@ -100,7 +99,7 @@ class Final:
         return result, {"time": problem.whole.stamps()[test], "actual": truth, **columns}
 
     def _walk(self, every: int) -> np.ndarray:
-        """Each block is forecast by a model trained on the window before the block's first origin."""
+        """Each block is forecast by a model trained on the window before its first origin."""
         problem, blocks = self._problem, []
         gap = problem.test_start - len(problem.known)
         window = self._settings.retrain_window or len(problem.known)

@@ -1,4 +1,4 @@
-"""Quantiles of the forecast's error: learned by pinball loss, then kept honest as targets arrive."""
+"""Quantiles of the forecast's error: learned by pinball loss, and adjusted as targets arrive."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from optuna_whale.elman._training import Lesson
 _HIDDEN, _DECAY, _BOUND = 6, 3.0, 0.2
 # How far one outcome moves a quantile, as a share of the interval's width. More follows a change
 # in the errors sooner, and makes the intervals jumpier.
-_TRACKING_RATE = 0.06
+_TRACKING_RATE = 0.12
 _NARROWEST = 0.05
 
 

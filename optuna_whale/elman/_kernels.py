@@ -47,7 +47,7 @@ def recur(drive: np.ndarray, context: np.ndarray, start: np.ndarray) -> None:
 
 @_compiled
 def recur_shared(drive: np.ndarray, context: np.ndarray, start: np.ndarray) -> None:
-    """The same for `drive` (step, lane, unit), where lanes are stretches of one network's series."""
+    """The same for `drive` (step, lane, unit), where lanes share one network."""
     previous = start
     for t in range(len(drive)):
         now = drive[t]

@@ -1,4 +1,4 @@
-"""Which inputs a forecast has, and their values. A step's inputs hold only what is known by then."""
+"""Which inputs a forecast has, and their values. They hold only what is known by then."""
 
 from __future__ import annotations
 
@@ -98,7 +98,7 @@ class Layout:
         return pd.Series(target).ffill().fillna(self.target_mean).to_numpy()
 
     def echoes(self, steps: int) -> list[np.ndarray]:
-        """For each past cycle, the step at the same point of it. Early steps reuse a later cycle."""
+        """For each past cycle, the step at the same point of it. Early steps reuse later ones."""
         t = np.arange(steps)
         available = np.maximum((t - self.horizon - 1) // self.season, self.first_cycle)
         cycles = range(self.first_cycle, self.first_cycle + self.cycles)

@@ -103,7 +103,7 @@ class Problem:
             )
 
     def search_lesson(self, lags: int) -> Lesson:
-        """Counts and loads often vary in proportion to their level, and then their root is easier."""
+        """Counts and loads often vary with their level, and then their root is easier."""
         span = (0, self.validation_start)
         plain = self.settings.recipe == "published" or np.nanmin(self.known.target) < 0
         lessons = (

@@ -115,7 +115,7 @@ class Training:
         return _tuning.after_rounds(self._rounds(start, task or self.task), start, rounds)
 
     def validated(self, start: np.ndarray) -> tuple[np.ndarray, list[float]]:
-        """Tune until the later steps stop gaining; returns the weights and the scores up to them."""
+        """Tune until the later steps stop gaining; returns the weights and the scores so far."""
         lesson = self._lesson
         warm, judged = max(lesson.end - CONTEXT_STEPS, 0), slice(lesson.end, None)
 

@@ -45,9 +45,9 @@ class Task:
 
     def slope(self, steps: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
         y, weight = self.y[steps, None], self.weight[steps, None] * (2 / len(steps))
-        if self.levels is None:
+        if (levels := self.levels) is None:
             return lambda outputs: weight * (outputs - y)
-        return lambda outputs: weight * ((outputs > y) - self.levels)
+        return lambda outputs: weight * ((outputs > y) - levels)
 
 
 def levenberg_marquardt(

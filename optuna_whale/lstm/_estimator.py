@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -17,9 +16,9 @@ from optuna_whale._data.recordings import Recordings, read_recordings
 from optuna_whale._data.sequences import Sequences
 from optuna_whale._data.settings import RecordingSettings
 from optuna_whale._data.splits import hold_out, require_splittable
-from optuna_whale._options import settings_from
 from optuna_whale._search.estimator import WorkflowEstimator
 from optuna_whale._search.follow_up import best_distinct
+from optuna_whale._search.settings import SearchSettings
 from optuna_whale.lstm._model import Classifier, require_channels
 from optuna_whale.lstm._objective import LSTMObjective, typical_schedule
 from optuna_whale.lstm._scoring import confusion, scores
@@ -58,11 +57,11 @@ class WhaleLSTMClassifier(ClassifierMixin, WorkflowEstimator):
             test: Test data as ``(X, y)``, a DataFrame or a path. Without it, ``test_size`` of the
                 cases are held out.
         """
-        options = self.get_params(deep=False)
-        _, reading, settings, final = (settings_from(kind, options) for kind in self._settings)
-        read = read_recordings(X, reading, y, groups, labelled=True)
+        search, settings = self._options(SearchSettings), self._options(LSTMSettings)
+        final = self._options(FinalSettings)
+        read = read_recordings(X, self._options(RecordingSettings), y, groups, labelled=True)
         cases, test_cases = _set_test_apart(read, test, settings, final)
-        objective = LSTMObjective(cases, **{f.name: options[f.name] for f in fields(settings)})
+        objective = LSTMObjective(cases, **vars(settings))
         train, held = objective.splits[0]
         split = {"train": len(train), "validation": len(held), "test": len(test_cases or ())}
         manner = "time" if cases.ordered else "class" if cases.groups is None else "group"
@@ -74,7 +73,7 @@ class WhaleLSTMClassifier(ClassifierMixin, WorkflowEstimator):
         )
 
         published = {"coefficients": "vector"} if settings.recipe == "published" else {}
-        gpus = count_gpus() if options["n_jobs"] != 1 else 0
+        gpus = count_gpus() if search.n_jobs != 1 else 0
         self._search(
             objective, SEARCH[settings.recipe], pruner=objective.pruner, gpus=gpus, **published
         )
@@ -97,7 +96,7 @@ class WhaleLSTMClassifier(ClassifierMixin, WorkflowEstimator):
     def _test(
         self,
         objective: LSTMObjective,
-        courses: list[Course],
+        courses: Sequence[Course],
         cases: Sequences,
         final: FinalSettings,
     ) -> None:
@@ -109,7 +108,7 @@ class WhaleLSTMClassifier(ClassifierMixin, WorkflowEstimator):
         def matrix(model: Classifier) -> np.ndarray:
             return confusion(truth, model.probabilities(cases, engine).argmax(axis=1), len(labels))
 
-        def refitted(some: list[Course], offset: int = 0) -> dict[str, float]:
+        def refitted(some: Sequence[Course], offset: int = 0) -> dict[str, float]:
             return scores(matrix(_refit(objective, some, self.model_.reading, seed + offset)))
 
         own = matrix(self.model_)

@@ -62,7 +62,7 @@ def _logits(flat: Any, sizes: Any, batch: tuple[Any, Any, Any], dropout: Any = N
             x = tf.gather_nd(x, tf.stack([last, tf.range(tf.size(last))], axis=1))
         if dropout is not None:
             rate, seed = dropout
-            draws = tf.random.stateless_uniform(tf.shape(x), seed + [i, 0], alg="philox")
+            draws = tf.random.stateless_uniform(tf.shape(x), tf.add(seed, [i, 0]), alg="philox")
             x *= tf.cast(draws >= rate, tf.float32) / (1 - rate)
     return x @ tf.reshape(parts[-2], [n[-2], n[-1]]) + parts[-1]
 

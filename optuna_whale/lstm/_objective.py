@@ -93,13 +93,16 @@ class LSTMObjective:
             for lesson, (_, held) in zip(lessons, self.splits, strict=True)
         ]
 
-    def __call__(self, trial: optuna.Trial) -> float | tuple[float, float]:
+    def suggest(self, trial: optuna.Trial) -> dict[str, Any]:
+        """A trial's parameters. Only layers that exist have units."""
         layers = self.space["layers"].suggest(trial, "layers")
         unused = [f"units_{i}" for i in range(layers + 1, 4)]
-        params = {
+        return {
             name: r.suggest(trial, name) for name, r in self.space.items() if name not in unused
         }
-        settings = self.settings
+
+    def __call__(self, trial: optuna.Trial) -> float | tuple[float, float]:
+        params, settings = self.suggest(trial), self.settings
         if trial.number < settings.ramp_trials:
             share = _RAMP_START + (1 - _RAMP_START) * trial.number / settings.ramp_trials
             params["epochs"] = math.ceil(share * params["epochs"])
@@ -126,7 +129,8 @@ class LSTMObjective:
 
     def progress(self, params: Mapping[str, Any]) -> Iterator[tuple[int, list[Best]]]:
         """After each epoch, its number and the best of each training so far; none on divergence."""
-        settings, runs = self.settings, []
+        settings = self.settings
+        runs: list[Best] = []
         for repeat in range(settings.repeats):
             for lesson, held in self._lessons:
                 epochs = train_until_stale(

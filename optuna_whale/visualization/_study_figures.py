@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
@@ -36,13 +37,13 @@ def plot_convergence(study: Study, *, by: str = "trial") -> go.Figure:
 def plot_spread(study: Study) -> go.Figure:
     """How far each generation's trials lie from their mean. Uniform points score about 0.25."""
     trail = Trail(study)
-    positions, generations = np.ma.masked_invalid(trail.positions), np.unique(trail.generations)
-    pods = [positions[trail.generations == generation] for generation in generations]
-    spreads = [
-        float(np.ma.filled(abs(pod - pod.mean(axis=0)).mean(), 0)) if pod.size else 0
-        for pod in pods
-    ]
-    line = go.Scatter(x=generations, y=spreads, mode="lines+markers")
+    pods = defaultdict(list)
+    for trial in trail.every_trial:
+        if trial.params.keys() & trail.space.names:
+            pods[trial.number // trail.pod_size].append(trail.space.encode(trial.params))
+    masked = map(np.ma.masked_invalid, pods.values())
+    spreads = [float(abs(pod - pod.mean(axis=0)).mean()) for pod in masked]
+    line = go.Scatter(x=list(pods), y=spreads, mode="lines+markers")
     return figure("The pod's spread", "generation", "mean distance from the pod's centre", line)
 
 

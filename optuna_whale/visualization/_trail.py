@@ -36,8 +36,8 @@ class Trail:
         ranges = {name: d for trial in self.trials for name, d in trial.distributions.items()}
         self.space = Space({name: d for name, d in ranges.items() if not d.single()})
         whales = [trial.user_attrs.get("whale:index", -1) for trial in self.every_trial]
-        size = max(whales, default=-1) + 1 or _USUAL_POD
-        self.generations, self.whales = np.divmod(self.numbers, size)
+        self.pod_size = max(whales, default=-1) + 1 or _USUAL_POD
+        self.generations, self.whales = np.divmod(self.numbers, self.pod_size)
 
     @property
     def positions(self) -> np.ndarray:

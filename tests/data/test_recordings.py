@@ -15,14 +15,20 @@ def read(source, **options):
 
 
 def rows(cases):
-    return {row for s, n in zip(cases.starts, cases.lengths, strict=True) for row in range(s, s + n)}
+    return {
+        row for s, n in zip(cases.starts, cases.lengths, strict=True) for row in range(s, s + n)
+    }
 
 
 @given(st.lists(st.integers(1, 30), min_size=1, max_size=6), st.integers(1, 12), st.integers(1, 8))
 def test_windows_fill_each_recording_and_never_cross_one(lengths, window, stride):
     assume(max(lengths) >= window)
     firsts = np.cumsum([0, *lengths])
-    expected = [f + i for f, n in zip(firsts, lengths, strict=False) for i in range(0, n - window + 1, stride)]
+    expected = [
+        f + i
+        for f, n in zip(firsts, lengths, strict=False)
+        for i in range(0, n - window + 1, stride)
+    ]
     assert window_starts(np.array(lengths), window, stride).tolist() == expected
 
 
@@ -74,7 +80,9 @@ def test_an_npz_reads_alike_in_either_axis_order(tmp_path):
 
 
 def test_a_ts_file_keeps_its_lengths_and_its_labels_spelling(tmp_path):
-    header = "@problemName p\n@timeStamps false\n@univariate false\n@classLabel true Up down\n@data\n"
+    header = (
+        "@problemName p\n@timeStamps false\n@univariate false\n@classLabel true Up down\n@data\n"
+    )
     (tmp_path / "a.ts").write_text(header + "1,2,3:4,5,6:Up\n7,8:9,10:down\n")
     cases = read(tmp_path / "a.ts").cases
     assert (cases.labels.tolist(), cases.lengths.tolist()) == (["Up", "down"], [3, 2])

@@ -86,7 +86,9 @@ def test_other_formats_read_like_the_clean_file(tmp_path):
 
 
 def test_chinese_headers_in_gbk_are_found(tmp_path):
-    frame = CLEAN.assign(day=["工作日", "节假日"] * 15).set_axis(["时间", "负荷", "温度", "日期类型"], axis=1)
+    frame = CLEAN.assign(day=["工作日", "节假日"] * 15).set_axis(
+        ["时间", "负荷", "温度", "日期类型"], axis=1
+    )
     (tmp_path / "a.csv").write_bytes(frame.to_csv(index=False).encode("gbk"))
     series = read(tmp_path / "a.csv", target="负荷")
     assert series.inputs.iloc[0].to_dict() == {"温度": -2.5, "日期类型": "工作日"}
@@ -97,7 +99,7 @@ def test_chinese_headers_in_gbk_are_found(tmp_path):
     [
         (TEXT.replace("304.25", "broken"), "'load' holds numbers, but row 5 says 'broken'"),
         (CLEAN[:4].to_csv(index=False, date_format="%d/%m/%Y %H:%M"), "--date-order"),
-        ('load;b\n1,234;1\n2,345;7\n', "--decimal"),
+        ("load;b\n1,234;1\n2,345;7\n", "--decimal"),
         (TEXT.replace("22:00", "21:00", 1), "21:00:00 in row 4 is repeated"),
         (TEXT.replace("2024-03-12 22:00:00", "noon"), "Row 4 has no readable time"),
         (TEXT.replace("2024-03-12 22", "1970-03-12 22"), "check the times"),

@@ -22,7 +22,9 @@ def test_it_beats_the_naive_baselines_in_the_targets_units(load):
     result = model.result_
     assert result["baselines"].keys() == {"last_value", "seasonal", "ridge", "boosting"}
     assert result["test"]["rmse"] < 0.7 * result["baselines"]["last_value"]["rmse"]
-    assert result["test"] == pytest.approx(scores(load["load"].to_numpy()[320:], model.predict(load[320:])))
+    assert result["test"] == pytest.approx(
+        scores(load["load"].to_numpy()[320:], model.predict(load[320:]))
+    )
     naive = np.sqrt(np.mean(load["load"].diff()[320:] ** 2))
     assert result["baselines"]["last_value"]["rmse"] == pytest.approx(naive)
 
@@ -56,11 +58,20 @@ def test_a_known_ahead_column_is_used_for_the_forecast_step(load):
 
 
 def test_gaps_are_neither_scored_nor_allowed_to_shift_the_lags(load):
-    gappy = load.drop(index=[100, 101, 330]).assign(load=lambda f: f["load"].mask(f.index == 340, -200))
+    gappy = load.drop(index=[100, 101, 330]).assign(
+        load=lambda f: f["load"].mask(f.index == 340, -200)
+    )
     model = regressor(missing=["-200"], baseline=True).fit(gappy)
     test = model.test_forecast_.set_index("time")
     assert test.index[test["actual"].isna()].tolist() == load["time"][[330, 340]].tolist()
-    seasonal = (test["actual"] - load.set_index("time")["load"].drop(load["time"][[330, 340]]).asfreq("h").ffill().shift(24)).dropna()
+    seasonal = (
+        test["actual"]
+        - load.set_index("time")["load"]
+        .drop(load["time"][[330, 340]])
+        .asfreq("h")
+        .ffill()
+        .shift(24)
+    ).dropna()
     assert model.result_["baselines"]["seasonal"]["mae"] == pytest.approx(seasonal.abs().mean())
 
 
@@ -117,7 +128,9 @@ def test_the_published_comparison_has_four_models(load):
 
 
 def test_zeros_do_not_make_the_percentage_error_absurd():
-    assert scores(np.array([0, 1e-9, 100, 200]), np.array([5, 5, 110, 180]))["mape"] == pytest.approx(10)
+    assert scores(np.array([0, 1e-9, 100, 200]), np.array([5, 5, 110, 180]))[
+        "mape"
+    ] == pytest.approx(10)
     assert scores(np.zeros(3), np.ones(3))["mape"] is None
 
 
@@ -129,7 +142,11 @@ def test_zeros_do_not_make_the_percentage_error_absurd():
         (lambda f: f.assign(load="high"), {}, "holds text"),
         (lambda f: f[:30], {}, "Too few rows"),
         (lambda f: f, {"target": None}, "--target"),
-        (lambda f: f.assign(rest=f["load"] - f["wind"]), {"horizon": 0}, "exactly from wind, rest,"),
+        (
+            lambda f: f.assign(rest=f["load"] - f["wind"]),
+            {"horizon": 0},
+            "exactly from wind, rest,",
+        ),
         (lambda f: f.assign(next=f["load"].shift(-1)), {}, "exactly from next,"),
         (lambda f: f, {"known_ahead": "load"}, "cannot be known ahead"),
         (lambda f: f, {"search": "weights", "space": {"hidden": 100}}, "limit of 2,000"),

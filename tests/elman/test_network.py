@@ -68,7 +68,9 @@ def test_fine_tuning_learns_a_target_that_needs_the_context(optimizer):
     network = Network(1, 4, "learned")
     vector, x = draw(network, 300)
     task = _tuning.Task(x, np.roll(x[:, 0], 1) / 2, np.ones(300))
-    tuned = _tuning.after_rounds(_tuning.rounds(optimizer, network, vector / 4, task, 0, 0), vector, 40)
+    tuned = _tuning.after_rounds(
+        _tuning.rounds(optimizer, network, vector / 4, task, 0, 0), vector, 40
+    )
     assert task.losses(network.forward(tuned, x))[0] < 0.01
 
 

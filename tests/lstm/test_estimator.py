@@ -11,7 +11,13 @@ from sklearn.metrics import f1_score, make_scorer
 
 from optuna_whale.lstm import LSTMObjective, WhaleLSTMClassifier, narrow_space
 
-SMALL = {"layers": 1, "units_1": (4, 12), "learning_rate": (0.01, 0.05), "batch_size": 16, "epochs": 8}
+SMALL = {
+    "layers": 1,
+    "units_1": (4, 12),
+    "learning_rate": (0.01, 0.05),
+    "batch_size": 16,
+    "epochs": 8,
+}
 
 
 def classifier(**options):
@@ -43,12 +49,15 @@ def test_changing_the_test_data_changes_neither_the_study_nor_the_model(motion):
 
 
 def test_the_saved_model_is_stock_keras_and_predicts_alike_in_a_new_process(cases, tmp_path):
-    model = classifier(out=tmp_path, space=SMALL | {"layers": 2, "units_2": 4}, ensemble=2).fit(*cases)
+    model = classifier(out=tmp_path, space=SMALL | {"layers": 2, "units_2": 4}, ensemble=2).fit(
+        *cases
+    )
     np.savez(tmp_path / "cases.npz", *cases[0][:5])
     script = """
 import json, sys, keras, numpy as np
 about, network = json.load(open("model.json")), keras.saving.load_model("model.keras")
-cases = [(c - about["scaler"]["offset"]) / about["scaler"]["scale"] for c in np.load("cases.npz").values()]
+scaler = about["scaler"]
+cases = [(c - scaler["offset"]) / scaler["scale"] for c in np.load("cases.npz").values()]
 padded = keras.utils.pad_sequences(cases, dtype="float32", padding="post", value=about["padding"])
 assert "optuna_whale" not in sys.modules
 print(network.predict(padded, verbose=0).tolist())
@@ -80,7 +89,11 @@ def test_folds_and_repeats_report_unique_steps_under_any_sampler(cases):
 
 def test_hopeless_trials_are_pruned_only_after_the_warm_up(cases):
     space = SMALL | {"learning_rate": (1e-5, 0.05)}
-    trials = classifier(n_trials=16, space=space, warmup_epochs=3, sampler="random").fit(*cases).study_.trials
+    trials = (
+        classifier(n_trials=16, space=space, warmup_epochs=3, sampler="random")
+        .fit(*cases)
+        .study_.trials
+    )
     assert min(t.last_step for t in trials if t.state == TrialState.PRUNED) == 3
 
 
@@ -92,7 +105,10 @@ def test_size_can_be_a_second_objective_or_a_penalty(cases):
     model = classifier(size_objective=True).fit(*cases)
     winner = model.study_.trials[model.result_["best_trial"]]
     assert winner in model.study_.best_trials
-    assert winner.values == [max(t.values[0] for t in model.study_.trials), model.model_.networks[0].size]
+    assert winner.values == [
+        max(t.values[0] for t in model.study_.trials),
+        model.model_.networks[0].size,
+    ]
     trials = classifier(size_penalty=1e5).fit(*cases).study_.trials
     assert max(trials, key=lambda t: t.value) == min(trials, key=lambda t: t.user_attrs["weights"])
 

@@ -1,0 +1,138 @@
+import json
+import shutil
+from pathlib import Path
+
+import optuna
+import pandas as pd
+import pytest
+
+from optuna_whale._cli.main import main
+
+STORED = Path(__file__).parent / "format_1"
+SMALL_LSTM = "--trials 2 --set layers=1 --set units_1=4:8 --set epochs=5 --set learning_rate=0.03"
+
+
+def run(command):
+    return main(command.split())
+
+
+def result(folder):
+    return json.loads(Path(folder, "result.json").read_text())
+
+
+@pytest.fixture(autouse=True)
+def _in_a_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def test_lstm_says_what_it_read_resumes_and_predicts(motion, capsys):
+    motion.to_csv("motion.csv", index=False)
+    command = "lstm motion.csv --window 10 --sequence recording --group subject --out a"
+    command += f" {SMALL_LSTM} --no-baseline"
+    assert run(command) == 0
+    out, err = capsys.readouterr()
+    assert "Read 480 rows. Inputs: ax, ay. Left out: label (the label), subject (the group)" in err
+    assert "split by group" in err
+    assert "Test accuracy:" in out
+    assert "optuna-dashboard sqlite:///" in out
+    assert run(f"{command} --trials 3") == 0
+    assert (result("a")["n_trials"], result("a")["sampler"], result("a")["mode"]) == (
+        3,
+        "gswhale",
+        "guided",
+    )
+
+    motion[["ay", "recording", "ax"]].to_csv("new.csv", index=False, sep=";")
+    assert run("predict a new.csv --out p.csv") == 0
+    predicted = pd.read_csv("p.csv")
+    assert (
+        predicted["prediction"]
+        .eq(predicted["recording"].mod(2).map({0: "<b>sit</b>", 1: "'=walk()"}))
+        .mean()
+        > 0.9
+    )
+    motion.drop(columns="ay").to_csv("short.csv", index=False)
+    assert run("predict a short.csv --out p.csv") == 1
+    assert "no column 'ay'" in capsys.readouterr().err
+
+
+def test_the_vowels_demo_runs():
+    assert run(f"lstm demo:vowels --out a {SMALL_LSTM} --no-baseline --quiet") == 0
+    assert result("a")["split"]["test"] == 370
+    assert result("a")["test"]["accuracy"] > 3 * result("a")["baselines"]["majority"]["accuracy"]
+
+
+def test_elman_forecasts_refuses_other_settings_and_can_be_narrowed(load, capsys):
+    load.to_csv("load.csv", index=False)
+    command = "elman load.csv --target load --trials 3 --out a --quantiles"
+    assert run(command) == 0
+    before = Path("a/result.json").read_bytes()
+    assert run("predict a load.csv --out p.csv") == 0
+    assert pd.read_csv("p.csv").iloc[-1]["time"] == "2024-04-17 16:00:00"
+    capsys.readouterr()
+    for change in (
+        "--metric mae",
+        "--horizon 2",
+        "--set hidden=2",
+        "--test-size 0.3",
+        "--drop wind",
+    ):
+        assert run(f"{command} {change} --quiet") == 1
+        (line,) = capsys.readouterr().err.splitlines()
+        assert "was started differently" in line
+    assert Path("a/result.json").read_bytes() == before
+    assert run("elman load.csv --target load --trials 1 --out b --narrow a --no-baseline") == 0
+
+
+def test_compare_runs_each_sampler_and_the_published_models(load, capsys):
+    load.to_csv("load.csv", index=False)
+    common = "compare elman load.csv --target load --repeats 2"
+    assert run(f"{common} --trials 2 --samplers gswhale,tpe --out a") == 0
+    out = capsys.readouterr().out
+    assert all(
+        text in out for text in ("ridge baseline", "trials to match tpe", "On test, gswhale")
+    )
+    assert len(optuna.get_all_study_names("sqlite:///a/study.db")) == 4
+    assert run("report a") == 0
+    assert run(f"{common} --recipe published --generations 3 --out b") == 0
+    assert "GSWOA-Elman" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("elman nowhere.csv --target a --out a", "nowhere.csv"),
+        ("elman demo:wind --out a", "'demo:load'"),
+        ("elman demo:load --out a --sampler best", "sampler must be one of"),
+        ("elman demo:load --out a --set depth=2", "'hidden'"),
+        ("elman demo:load --out a --trials 0", "n_trials must be"),
+        ("elman demo:load --out a --storage nonsense", "must be a database URL"),
+        ("predict a b --out c", "finished run"),
+        ("report a", "no study.db"),
+    ],
+)
+def test_an_error_is_one_line(command, message, capsys):
+    assert run(command + " --quiet" * command.startswith("elman")) == 1
+    (line,) = capsys.readouterr().err.splitlines()
+    assert message in line
+
+
+@pytest.mark.parametrize("workflow", ["lstm", "elman"])
+def test_a_run_stored_in_format_1_opens_predicts_and_resumes(workflow):
+    shutil.copytree(STORED / workflow, "a")
+    assert run("predict a a/data.csv --out p.csv") == 0
+    pd.testing.assert_frame_equal(pd.read_csv("p.csv"), pd.read_csv("a/predictions.csv"), atol=1e-4)
+    assert run("report a") == 0
+    assert run(f"{workflow} a/data.csv --out a {Path('a/options.txt').read_text()} --trials 3") == 0
+    assert result("a")["n_trials"] == 3
+
+
+def test_a_newer_format_or_a_swapped_model_is_refused(capsys):
+    shutil.copytree(STORED / "elman", "a")
+    Path("a/model.npz").write_bytes(b"other")
+    assert run("predict a a/data.csv --out p.csv") == 1
+    Path("a/model.json").write_text('{"format_version": 99}')
+    assert run("predict a a/data.csv --out p.csv") == 1
+    first, second = capsys.readouterr().err.splitlines()
+    assert "not the file that model.json describes" in first
+    assert "format version 99" in second

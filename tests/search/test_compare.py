@@ -1,0 +1,51 @@
+import json
+
+import numpy as np
+import optuna
+import pytest
+
+from optuna_whale import compare
+from optuna_whale._search.compare import Comparison, trials_to_match
+from optuna_whale._search.database import sqlite_url
+
+
+def hill(trial):
+    return -sum((trial.suggest_float(name, -3, 9)) ** 2 for name in "xy")
+
+
+def test_samplers_get_equal_budgets_in_one_database_and_resume(tmp_path):
+    options = {
+        "n_trials": 4,
+        "direction": "maximize",
+        "out": tmp_path,
+        "samplers": ["whale", "tpe"],
+    }
+    first = compare(hill, repeats=1, **options)
+    second = compare(hill, repeats=2, test=lambda study: study.best_value - 1, **options)
+    summaries = optuna.get_all_study_summaries(sqlite_url(tmp_path))
+    assert {s.study_name: s.n_trials for s in summaries} == dict.fromkeys(
+        ["whale-0", "whale-1", "tpe-0", "tpe-1"], 4
+    )
+    assert second.runs["seconds"][:2].tolist() == first.runs["seconds"].tolist()
+    assert second.table["test"].tolist() == pytest.approx((second.table["validation"] - 1).tolist())
+    assert str(
+        Comparison.from_json(json.loads(json.dumps(second.to_json(), allow_nan=False)))
+    ) == str(second)
+
+
+def test_a_real_difference_is_told_from_noise():
+    def noise(trial):
+        return np.random.default_rng(int(1e9 * trial.suggest_float("x", 0, 1))).normal()
+
+    options = {"n_trials": 25, "samplers": ["gswhale", "random"], "repeats": 8}
+    assert (
+        "gswhale is better than random"
+        in compare(hill, direction="maximize", **options).verdicts[0]
+    )
+    assert "gswhale is within noise of random" in compare(noise, **options).verdicts[0]
+
+
+def test_trials_to_match_reads_the_median_curves():
+    reference = np.array([[9, 9, 3], [9, 9, 5], [9, 9, 4]])
+    assert trials_to_match(np.array([[1, 1, 1], [5, 4, 4], [9, 9, 9]]), reference) == 2
+    assert trials_to_match(reference + 1, reference) == np.inf
