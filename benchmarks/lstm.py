@@ -228,7 +228,7 @@ def _time_training(cases, epochs: int, count: int) -> dict:
 
 def _replay(curves: list[list[float]], warmup: int) -> tuple[float, float]:
     """Under the median rule: the share of the best quarter pruned, and of all epochs run."""
-    table = pd.DataFrame(curves)
+    table = pd.DataFrame(map(pd.Series, curves))
     behind = (table.cummax(axis=1) < table.median()).to_numpy(copy=True)
     behind[:, : warmup - 1] = False
     pruned, lengths = behind.any(axis=1), table.count(axis=1)

@@ -17,7 +17,7 @@ _CLOCK = r"\d{1,2}[:.]\d{2}[:.]\d{2}|\d{1,2}:\d{2}"
 
 
 def _text(column: pd.Series) -> pd.Series:
-    text = column.astype("string").str.strip()
+    text = column.astype("string").str.normalize("NFKC").str.strip()
     return text.mask(text.str.lower().isin(_MISSING))
 
 

@@ -45,7 +45,9 @@ def read_text(path: Path, encoding: str | None) -> str:
     require_unpacked_size(path, len(raw))
     if encoding:
         return raw.decode(encoding).removeprefix("\ufeff")
-    text = charset_normalizer.from_bytes(raw, cp_isolation=_ENCODINGS, threshold=1).best()
+    matches = charset_normalizer.from_bytes(raw, cp_isolation=_ENCODINGS, threshold=100)
+    # Its best match, unless the bytes are valid UTF-8, which does not happen by chance.
+    text = max(matches, key=lambda match: match.encoding == "utf_8", default=None)
     if text is None:
         raise ValueError(f"{path} does not look like text; if it is, name its --encoding.")
     return str(text).removeprefix("\ufeff")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import unicodedata
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -18,7 +19,7 @@ _TIME_NAMES = {"time", "timestamp", "时间"}
 
 
 def _tidy(name: object) -> str:
-    return " ".join(str(name).split())
+    return " ".join(unicodedata.normalize("NFC", str(name)).split())
 
 
 class Table:

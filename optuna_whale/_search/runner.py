@@ -52,13 +52,23 @@ def run_search(
     """Open or create the study, and run what is missing of `total` trials and of the grid."""
     workers = joblib.cpu_count() if workers == -1 else workers
     if plan.url is None and workers > 1:
-        with tempfile.TemporaryDirectory() as folder:
-            shared = replace(plan, url=sqlite_url(Path(folder)))
-            options = {"workers": workers, "gpus": gpus, "refine": refine, "verbose": verbose}
-            trials = run_search(shared, objective, total, **options).trials  # type: ignore[arg-type]
-        with quiet_optuna():
-            study = plan.open()
-        study.add_trials(trials)
+        # Workers need a database to share; the caller asked for a study in memory.
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+            on_disk = replace(plan, url=sqlite_url(Path(folder)))
+            shared = run_search(
+                on_disk,
+                objective,
+                total,
+                workers=workers,
+                gpus=gpus,
+                refine=refine,
+                verbose=verbose,
+            )
+            with quiet_optuna():
+                study = plan.open()
+            study.add_trials(shared.trials)
+            for key, value in shared.user_attrs.items():
+                study.set_user_attr(key, value)
         return study
 
     with quiet_optuna(), explained(plan.url):

@@ -62,7 +62,7 @@ class ElmanSettings:
     active_share: float = option(1.0, "the share of that swarm evaluated in each generation")
     polish_rounds: int = option(0, "rounds of fine-tuning inside that swarm's fitness", least=0)
     outlier_limit: float = option(
-        8.0, "clip inputs and training errors at this many training deviations"
+        5.0, "clip inputs and training errors at this many training deviations"
     )
 
     def __post_init__(self) -> None:

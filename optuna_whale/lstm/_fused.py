@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from functools import cache
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -110,18 +111,37 @@ def _graphs(depth: int) -> tuple[Any, Any]:
     )
 
 
+def _real_weights(network: Network) -> np.ndarray:
+    """Which entries of the flat vector are the network's own.
+
+    The kernel is slow on odd sizes, and says so at every call. So each odd layer gets one more
+    unit, whose weights are zero and receive no gradient.
+    """
+    real = [np.arange(n + n % 2) < n for n in (network.channels, *network.units)]
+    parts = []
+    for inputs, units in pairwise(real):
+        gates = np.tile(units, 4)
+        parts += [np.outer(inputs, gates), np.outer(units, gates), gates]
+    every_class = np.ones(network.classes, bool)
+    return np.concatenate([*parts, np.outer(real[-1], every_class), every_class], axis=None)
+
+
 class FusedEngine:
     def __init__(self, network: Network, weights: Weights, seed: int) -> None:
         self._network, self._seed = network, seed
         self._epoch, self._predict = _graphs(len(network.units))
-        self._sizes = tf.constant([network.channels, *network.units, network.classes])
-        flat = tf.constant(np.concatenate([w.ravel() for w in weights]))
+        self._real = _real_weights(network)
+        even = [n + n % 2 for n in (network.channels, *network.units)]
+        self._sizes = tf.constant([*even, network.classes])
+        padded = np.zeros(len(self._real), np.float32)
+        padded[self._real] = np.concatenate([w.ravel() for w in weights])
+        flat = tf.constant(padded)
         self._state = (flat, tf.zeros_like(flat), tf.zeros_like(flat), tf.constant(0))
         self._values: tuple[np.ndarray, Any] | None = None
 
     def _tensors(self, cases: Sequences) -> tuple[Any, Any, Any]:
         if self._values is None or self._values[0] is not cases.values:
-            self._values = cases.values, tf.constant(cases.values)
+            self._values = cases.values, tf.pad(cases.values, [(0, 0), (0, cases.channels % 2)])
         return self._values[1], *(tf.constant(a, tf.int32) for a in (cases.starts, cases.lengths))
 
     def train(self, cases: Sequences, targets: np.ndarray, batch_size: int, rate: float) -> None:
@@ -144,5 +164,7 @@ class FusedEngine:
 
     def weights(self) -> Weights:
         shapes = self._network.shapes
-        parts = np.split(self._state[0].numpy(), np.cumsum([math.prod(s) for s in shapes[:-1]]))
+        parts = np.split(
+            self._state[0].numpy()[self._real], np.cumsum([math.prod(s) for s in shapes[:-1]])
+        )
         return [part.reshape(shape) for part, shape in zip(parts, shapes, strict=True)]

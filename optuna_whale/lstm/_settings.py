@@ -80,7 +80,7 @@ class LSTMSettings:
     size_penalty: float = option(0.0, "subtract this from the score per 100,000 weights")
     size_objective: bool = option(False, "make the number of weights a second objective")
     prune: bool | None = option(None, "stop unpromising trials early", parse=bool)
-    warmup_epochs: int = option(6, "epochs before a trial can be pruned", least=0)
+    warmup_epochs: int = option(10, "epochs before a trial can be pruned", least=0)
     grace_steps: int | None = option(
         None, "updates before a plateau can stop training or lower its rate", least=0
     )

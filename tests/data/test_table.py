@@ -94,6 +94,11 @@ def test_chinese_headers_in_gbk_are_found(tmp_path):
     assert series.inputs.iloc[0].to_dict() == {"温度": -2.5, "日期类型": "工作日"}
 
 
+def test_utf_8_is_never_taken_for_gbk(tmp_path):
+    (tmp_path / "a.csv").write_bytes(TEXT.replace("été", "Çà-et-là-Noël").encode())
+    assert read(tmp_path / "a.csv").inputs["day"][0] == "Çà-et-là-Noël"
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [

@@ -82,7 +82,7 @@ def test_the_dashboard_shows_our_columns_and_figure(tmp_path, render):
                     break
             time.sleep(0.2)
         home = f"http://127.0.0.1:{port}/dashboard/studies/1"
-        history, table = render(home), render(f"{home}/trialSelection")
+        history, table = render(home), render(f"{home}/smartSelection")
     finally:
         server.kill()
         server.wait()

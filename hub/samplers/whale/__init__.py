@@ -1,0 +1,3 @@
+from optuna_whale import GSWhaleSampler, WhaleSampler
+
+__all__ = ["GSWhaleSampler", "WhaleSampler"]
