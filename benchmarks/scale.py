@@ -44,9 +44,17 @@ def search_seconds(workers: int) -> list[float]:
         command += [f"--set={setting}" for setting in fixed]
         cores = sorted(os.sched_getaffinity(0))[:workers]
         start = time.perf_counter()
-        subprocess.run(command, check=True, capture_output=True, preexec_fn=partial(os.sched_setaffinity, 0, cores))
+        subprocess.run(
+            command,
+            check=True,
+            capture_output=True,
+            preexec_fn=partial(os.sched_setaffinity, 0, cores),
+        )
         seconds = time.perf_counter() - start
-        return [seconds, _span(optuna.load_study(study_name="lstm", storage=sqlite_url(Path(out))).trials)]
+        return [
+            seconds,
+            _span(optuna.load_study(study_name="lstm", storage=sqlite_url(Path(out))).trials),
+        ]
 
 
 if __name__ == "__main__":
@@ -65,11 +73,21 @@ if __name__ == "__main__":
                     rows[-1][f"{workers} worker{'s' * (workers > 1)}"] = f"{rate:.0f}"
         pages.publish("storage", rows)
     if "workers" in given.only:
-        one, two = (pages.cached(given.cache / f"workers-{n}.json", partial(search_seconds, n)) for n in (1, 2))
+        one, two = (
+            pages.cached(given.cache / f"workers-{n}.json", partial(search_seconds, n))
+            for n in (1, 2)
+        )
         pages.publish(
             "workers",
             (
-                {"Timed": label, "One worker": f"{a:.0f} s", "Two workers": f"{b:.0f} s", "Times faster": f"{a / b:.2f}"}
-                for label, a, b in zip(("the whole command", "the 64 trials"), one, two, strict=True)
+                {
+                    "Timed": label,
+                    "One worker": f"{a:.0f} s",
+                    "Two workers": f"{b:.0f} s",
+                    "Times faster": f"{a / b:.2f}",
+                }
+                for label, a, b in zip(
+                    ("the whole command", "the 64 trials"), one, two, strict=True
+                )
             ),
         )

@@ -44,7 +44,9 @@ def rows_of(name: str, comparison: Comparison) -> list[dict]:
             "Best value": spread(row, "validation"),
             "Test": spread(row, "test"),
             "Seconds": f"{row['seconds']:.0f}".replace("nan", ""),
-            "Trials to match": f"{row['trials to match tpe']:.0f}".replace("nan", "").replace("inf", "never"),
+            "Trials to match": f"{row['trials to match tpe']:.0f}".replace("nan", "").replace(
+                "inf", "never"
+            ),
         }
         for i, (sampler, row) in enumerate(comparison.table.iterrows())
     ]
