@@ -150,7 +150,8 @@ class Bench:
 
 
 if __name__ == "__main__":
-    given = pages.arguments(__doc__, ["small", "whole", "published", "forward", "growth"])
+    # Growth comes first, since a new process starts with its parent's record of peak memory.
+    given = pages.arguments(__doc__, ["growth", "small", "whole", "published", "forward"])
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     for part in given.only:
         getattr(Bench(given.data_dir, given.cache / "elman"), part)()

@@ -57,13 +57,20 @@ def folds(data: Sequences, count: int, seed: int) -> list[Split]:
 
 
 def _blocks(data: Sequences, count: int, seed: int) -> list[np.ndarray]:
-    kind = StratifiedKFold if data.groups is None else StratifiedGroupKFold
     codes = np.unique(data.labels, return_inverse=True)[1]
     count = min(count, np.bincount(codes).max())
+    if data.groups is None:
+        splitter, groups = StratifiedKFold(count, shuffle=True, random_state=seed), None
+    else:
+        # scikit-learn's own shuffle of groups differs between its releases, and a stored study
+        # must find its split again.
+        names, groups = np.unique(data.groups, return_inverse=True)
+        groups = np.random.default_rng(seed).permutation(len(names))[groups]
+        splitter = StratifiedGroupKFold(count)
     with warnings.catch_warnings():
         # A small class is checked by `require_splittable`, which names it.
         warnings.simplefilter("ignore")
-        splits = list(kind(count, shuffle=True, random_state=seed).split(codes, codes, data.groups))
+        splits = list(splitter.split(codes, codes, groups))
     return [np.isin(np.arange(len(data)), held) for _, held in splits]
 
 

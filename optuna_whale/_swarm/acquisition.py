@@ -42,7 +42,7 @@ class Acquisition:
         self._pending = self._features(pending) if len(pending) else None
         if self._pending is not None:
             self._room = distances(self._pending[0], self._inputs[0]).min(axis=1) + 1e-9
-        self._objectives = [self._model(each) for each in targets.objectives(evidence)]
+        self._objectives = [self._model(*warps) for warps in targets.objectives(evidence)]
         self._limits = [self._model(each) for each in targets.limits(evidence)]
         self._boldness = 1 + _CURIOSITY * min(len(evidence) / _CURIOUS_ROWS, 1)
 
@@ -55,12 +55,17 @@ class Acquisition:
         if self._has_leader and len(self._objectives) > 1:
             self._gain = HypervolumeGain(rng, self._unwarped(self._leaders))
 
-    def _model(self, targets_of: targets.TargetsOf) -> tuple[Surrogate, targets.Targets]:
+    def _model(self, *warps: targets.TargetsOf) -> tuple[Surrogate, targets.Targets]:
+        """Under the warp that makes the settled rows likeliest."""
         (features, effects), evidence, n = self._inputs, self._focus.evidence, self._focus.settled
-        wanted = targets_of(evidence)
-        past = wanted if n == len(evidence) else targets_of(evidence[:n])
-        settled = Sample(features[:n], effects[:n], past.values, past.doubt)
-        kernel = fit_kernel(settled, self._features.owners)
+        settled, fits = evidence[:n], []
+        for warp in warps:
+            past = warp(settled)
+            sample = Sample(features[:n], effects[:n], past.values, past.doubt)
+            kernel = fit_kernel(sample, self._features.owners)
+            fits.append((kernel.misfit + past.squeeze, kernel, warp))
+        _, kernel, warp = min(fits, key=lambda fit: fit[0])
+        wanted = warp(evidence)
         model = Surrogate(Sample(features, effects, wanted.values, wanted.doubt), kernel)
         if self._pending is not None:
             # A running trial is taken to return what is expected, which removes the doubt there.

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
@@ -20,12 +20,16 @@ _MOST_FITTING_STEPS = 18
 
 @dataclass(frozen=True)
 class Kernel:
-    """Matérn 5/2 over all features, plus a sum of main effects, plus noise."""
+    """Matérn 5/2 over all features, plus a sum of main effects, plus noise.
+
+    `misfit` is its negative log posterior on the sample that it was fitted to.
+    """
 
     scales: np.ndarray
     signal: float
     additive: float
     noise: float
+    misfit: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -128,15 +132,15 @@ def _fit_kernel(data: bytes, rows: int, feature_owners: tuple[int, ...]) -> Kern
             width * gradient, _SHARED_SCALE_WIDTH * gradient[:d].sum()
         ) + v
 
-    v = fmin_l_bfgs_b(
+    v, misfit, _ = fmin_l_bfgs_b(
         posterior,
         np.zeros(d + 4),
         bounds=[(-6, 6)] * (d + 4),
         maxfun=_MOST_FITTING_STEPS,
         pgtol=0.1,
         factr=1e12,
-    )[0]
-    return _unpack(unwhiten(v), owners)
+    )
+    return replace(_unpack(unwhiten(v), owners), misfit=misfit)
 
 
 class Surrogate:

@@ -13,8 +13,9 @@ from optuna_whale._swarm.evidence import Evidence
 # The noise variance given to the guessed target of a stopped or failed trial.
 _DOUBT = 0.1
 # Losses above this quantile are squeezed. Lower attends more to the best trials, and less to the
-# trends that the others show; a front spans more of each objective, so it needs a higher one.
-_KNEE, _KNEE_OF_SEVERAL = 0.18, 0.6
+# trends that the others show. One objective gets the knee that explains its losses better; a front
+# spans much of each objective, so it needs a high one.
+_KNEES, _KNEES_OF_SEVERAL = (0.18, 0.75), (0.6,)
 # Each constraint costs a surrogate; past this many, only the worst violation is modelled.
 _MOST_CONSTRAINTS = 6
 
@@ -27,19 +28,24 @@ class Targets:
         doubt: Extra noise variance, where the target is a guess.
         limit: For a constraint, the highest target that meets it.
         unwarp: For an objective, turns targets back into losses, up to a shift and a scale.
+        squeeze: The warp's negative log Jacobian, which makes misfits under two warps comparable.
     """
 
     values: np.ndarray
     doubt: np.ndarray
     limit: float = 0.0
     unwarp: Callable[[np.ndarray], np.ndarray] = np.asarray
+    squeeze: float = 0.0
 
 
 TargetsOf = Callable[[Evidence], Targets]
 
 
-def objectives(evidence: Evidence) -> list[TargetsOf]:
-    return [partial(_objective, column=j) for j in range(evidence.losses.shape[1])]
+def objectives(evidence: Evidence) -> list[list[TargetsOf]]:
+    """For each objective, the warps to choose from."""
+    count = evidence.losses.shape[1]
+    knees = _KNEES if count == 1 else _KNEES_OF_SEVERAL
+    return [[partial(_objective, column=j, knee=knee) for knee in knees] for j in range(count)]
 
 
 def limits(evidence: Evidence) -> list[TargetsOf]:
@@ -52,29 +58,27 @@ def limits(evidence: Evidence) -> list[TargetsOf]:
     return [*found, _failure] if (evidence.setbacks == np.inf).any() else found
 
 
-def _objective(evidence: Evidence, column: int) -> Targets:
+def _objective(evidence: Evidence, column: int, knee: float) -> Targets:
     """Losses on a log-like scale, which keeps a few awful trials from hiding the good ones.
 
     The worst becomes 0, the surrogate's prior mean, so that unknown places look unpromising.
     """
     complete = evidence.complete
     losses = evidence.losses[complete, column]
-    warped, spread = np.zeros(len(losses)), 1.0
+    warped, spread, squeeze = np.zeros(len(losses)), 1.0, 0.0
     if len(losses) and (excess := losses - losses.min()).any():
-        ordered, knee = (
-            np.sort(excess),
-            _KNEE if evidence.losses.shape[1] == 1 else _KNEE_OF_SEVERAL,
-        )
+        ordered = np.sort(excess)
         offset = ordered[round(knee * (len(ordered) - 1))] or ordered[ordered > 0][0]
         warped = np.log(excess + offset)
         spread = warped.std()
+        squeeze = warped.sum() + len(warped) * np.log(spread)
         warped = (warped - warped.max()) / spread
 
     def unwarp(targets: np.ndarray) -> np.ndarray:
         return np.exp(np.minimum(spread * targets, 20))
 
     if len(warped) == len(complete):
-        return Targets(warped, np.zeros(len(warped)), unwarp=unwarp)
+        return Targets(warped, np.zeros(len(warped)), unwarp=unwarp, squeeze=squeeze)
     # Stopped trials fill the range from the median to the worst, in order; failed ones end it.
     middle = np.median(warped) if len(warped) else -1.0
     worst = max(warped.max(initial=middle), middle + 1)
@@ -82,7 +86,7 @@ def _objective(evidence: Evidence, column: int) -> Targets:
     share = np.searchsorted(np.sort(setbacks), setbacks, side="right") / len(setbacks)
     values = np.empty(len(complete))
     values[complete], values[~complete] = warped, middle + share * (worst - middle)
-    return Targets(values, _DOUBT * ~complete, unwarp=unwarp)
+    return Targets(values, _DOUBT * ~complete, unwarp=unwarp, squeeze=squeeze)
 
 
 def _constraint(evidence: Evidence, columns: slice) -> Targets:

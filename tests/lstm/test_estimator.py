@@ -78,7 +78,7 @@ def test_the_default_does_not_collapse_to_the_majority():
 
 
 def test_folds_and_repeats_report_unique_steps_under_any_sampler(cases):
-    scorer = make_scorer(f1_score, average="weighted")
+    scorer = make_scorer(f1_score, average="weighted", pos_label=None)
     objective = LSTMObjective(*cases, space=SMALL, folds=2, repeats=2, metric=scorer, subsample=0.8)
     study = optuna.create_study(direction="maximize", sampler=optuna.samplers.RandomSampler(0))
     study.optimize(objective, 1)
