@@ -24,6 +24,3 @@ class Scaler:
 
     def apply(self, rows: np.ndarray) -> np.ndarray:
         return (rows - np.array(self.offset, rows.dtype)) / np.array(self.scale, rows.dtype)
-
-    def undo(self, rows: np.ndarray) -> np.ndarray:
-        return rows * self.scale + self.offset

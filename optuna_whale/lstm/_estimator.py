@@ -21,6 +21,7 @@ from optuna_whale._search.follow_up import best_distinct
 from optuna_whale._search.settings import SearchSettings
 from optuna_whale.lstm._model import Classifier, require_channels
 from optuna_whale.lstm._objective import LSTMObjective, typical_schedule
+from optuna_whale.lstm._remarks import baseline_remarks, drift_remarks
 from optuna_whale.lstm._scoring import confusion, scores
 from optuna_whale.lstm._settings import ALL_SETTINGS, BASELINE, SEARCH, FinalSettings, LSTMSettings
 from optuna_whale.lstm._training import Learner, Lesson, count_gpus
@@ -90,6 +91,8 @@ class WhaleLSTMClassifier(ClassifierMixin, WorkflowEstimator):
         }
         if test_cases is not None:
             self._test(objective, courses, test_cases, final)
+            drift = drift_remarks(cases, test_cases, read.settings.features)
+            self.result_["remarks"] = baseline_remarks(self.result_) + drift
         self._publish(self.model_.writers)
         return self
 

@@ -151,3 +151,13 @@ def test_bad_data_is_explained_before_any_training(cases, tmp_path):
     with pytest.raises(ValueError, match="dropout must be"):
         classifier(out=tmp_path, space={"dropout": 2}).fit(X, y)
     assert not list(tmp_path.iterdir())
+
+
+def test_a_drifted_channel_and_a_winning_baseline_are_named(cases):
+    X, y = cases
+    walks = [case + np.array([9, 0]) for case in X[1::3]], y[1::3]
+    model = WhaleLSTMClassifier(n_trials=1, space=SMALL, baseline=False)
+    assert model.fit(X, y, test=(X, y)).result_["remarks"] == []
+    wins, drift = model.fit(X, y, test=walks).result_["remarks"]
+    assert wins.startswith("The majority baseline wins")
+    assert drift.startswith("Channel 0 has drifted")

@@ -1,0 +1,36 @@
+"""What a user should know about a test score, in plain words."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from optuna_whale._data.scaling import Scaler
+from optuna_whale._data.sequences import Sequences
+
+# A channel has drifted if its test mean is this many training deviations from its training mean.
+_DRIFT = 2.0
+
+
+def baseline_remarks(result: Mapping[str, Any]) -> list[str]:
+    (chosen,) = result["validation"]
+    metric = chosen if chosen in result["test"] else "accuracy"
+    ours = result["test"][metric]
+    return [
+        f"The {name} baseline wins: its test {metric} is {scores[metric]:.4g}, against {ours:.4g}."
+        for name, scores in result["baselines"].items()
+        if scores[metric] > ours
+    ]
+
+
+def drift_remarks(known: Sequences, test: Sequences, names: Sequence[str] | None) -> list[str]:
+    scaler = Scaler.fit(known.covered_rows(), "standard")
+    gaps = np.abs(scaler.apply(test.covered_rows()).mean(axis=0))
+    return [
+        f"Channel {names[i] if names else i} has drifted: its test mean is {gaps[i]:.1f} training "
+        "deviations from its training mean, so what the model learned from it may not hold."
+        for i in np.argsort(-gaps)[:3]
+        if gaps[i] > _DRIFT
+    ]
