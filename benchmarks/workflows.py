@@ -1,33 +1,63 @@
-"""`optuna-whale compare` on two small real sets for each objective."""
+"""Both whale samplers, TPE and random search on each workflow's objectives and small real sets."""
 
 from __future__ import annotations
 
 import json
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+import optuna
+import pandas as pd
 
 from benchmarks import elman, pages
 from optuna_whale._cli.main import main
 from optuna_whale._search.compare import Comparison
+from optuna_whale._search.settings import CompareSettings
+from optuna_whale.elman import WhaleElmanRegressor
 
-# The weights of a 57-weight network or so, at a budget that SQLite bears.
-WEIGHTS = ["--search", "weights", "--recipe", "published", "--trials", "120", "--population", "8"]
+SETS = {
+    "structure": ("Victoria", "bike rentals"),
+    "weights": tuple(elman.SETS),
+    "lstm": ("JapaneseVowels", "RacketSports"),
+}
+WEIGHT_TRIALS = 200
 
 
-def cases(data_dir: Path, cache: Path, part: str) -> dict[str, list[str]]:
-    """Each set's arguments."""
+def by_command(arguments: list[str], out: Path) -> dict:
+    assert main(["compare", *arguments, "--quiet", "--out", str(out)]) == 0
+    return json.loads((out / "comparison.json").read_text())
+
+
+def weights(data: pd.DataFrame, options: dict) -> dict:
+    """In memory, since a database takes a write for every weight of every trial."""
+
+    def run(sampler: str, seed: int) -> tuple[optuna.Study, int, float]:
+        model = WhaleElmanRegressor(
+            recipe="published",
+            search="weights",
+            n_trials=WEIGHT_TRIALS,
+            population_size=8,
+            baseline=False,
+            sampler=sampler,
+            seed=seed,
+            **options,
+        ).fit(data)
+        return model.study_, WEIGHT_TRIALS, model.result_["test"]["rmse"]
+
+    return Comparison.of(CompareSettings(repeats=10), run, {}).to_json()
+
+
+def measure(part: str, name: str, data_dir: Path, out: Path) -> dict:
     if part == "lstm":
         racket = [str(data_dir / "classification/RacketSports.npz"), "--axes", "channel,time"]
-        return {"JapaneseVowels": ["lstm", "demo:vowels"], "RacketSports": ["lstm", *racket]}
-    found = {}
-    for name in ("Victoria", "bike rentals"):
-        path = cache / f"{name}.csv"
-        elman.table(data_dir, name, 1000).to_csv(path, index=False)
-        found[name] = ["elman", str(path), "--target", elman.SETS[name][1]["target"]]
-        if part == "weights":
-            found[name] += [*WEIGHTS, "--samplers", "gswhale,whale,tpe,random"]
-    return found
+        return by_command(["lstm", *(racket if name == "RacketSports" else ["demo:vowels"])], out)
+    data, options = elman.table(data_dir, name, 1000), elman.SETS[name][1]
+    if part == "weights":
+        return weights(data, options)
+    out.mkdir(parents=True, exist_ok=True)
+    data.to_csv(out / "data.csv", index=False)
+    return by_command(["elman", str(out / "data.csv"), "--target", options["target"]], out)
 
 
 def rows_of(name: str, comparison: Comparison) -> list[dict]:
@@ -53,16 +83,14 @@ def rows_of(name: str, comparison: Comparison) -> list[dict]:
 
 
 if __name__ == "__main__":
-    given = pages.arguments(__doc__, ["structure", "weights", "lstm"])
-    cache = given.cache / "compare"
-    cache.mkdir(parents=True, exist_ok=True)
+    given = pages.arguments(__doc__, SETS)
     for part in given.only:
         found = {}
-        for name, arguments in cases(given.data_dir, cache, part).items():
-            stored = cache / f"{part}-{name}" / "comparison.json"
-            if not stored.exists():
-                assert main(["compare", *arguments, "--quiet", "--out", str(stored.parent)]) == 0
-            found[name] = Comparison.from_json(json.loads(stored.read_text()))
+        for name in SETS[part]:
+            out = given.cache / "compare" / f"{part}-{name}"
+            run = partial(measure, part, name, given.data_dir, out)
+            found[name] = Comparison.from_json(pages.cached(out.with_suffix(".json"), run))
         pages.publish(f"compare-{part}", [row for each in found.items() for row in rows_of(*each)])
         panels = {name: comparison.curves for name, comparison in found.items()}
-        pages.draw_curves(f"compare-{part}.png", panels, "trial", "best value so far")
+        log = part == "weights"
+        pages.draw_curves(f"compare-{part}.png", panels, "trial", "best value so far", log)

@@ -150,6 +150,18 @@ def read_series(table: Table, settings: SeriesSettings, step: float | None = Non
     )
 
 
+def suspected_marker(series: Series) -> float | None:
+    """A repeated value, such as -200, further from a column's other values than they are spread."""
+    for column in (series.target, *series.inputs.select_dtypes(float).to_numpy().T):
+        values, counts = np.unique(column[~np.isnan(column)], return_counts=True)
+        for end, others in ((0, values[1:]), (-1, values[:-1])):
+            # Zero is often a true reading, however far it lies from the others.
+            repeated = len(others) >= 10 and counts[end] >= 5 and values[end] != 0
+            if repeated and np.abs(others - values[end]).min() > np.ptp(others):
+                return float(values[end])
+    return None
+
+
 def _usual_step(times: np.ndarray, dated: bool) -> float | None:
     gaps = np.diff(np.unique(times))
     if not len(gaps):

@@ -60,7 +60,7 @@ def explained(url: str | None) -> Iterator[None]:
         cause: BaseException = error
         while cause.__cause__ is not None:
             cause = cause.__cause__
-        reason = " ".join(str(cause).split())
+        reason = " ".join(str(cause).split()).replace("I/O error", "I/O error (is it full?)")
         raise OSError(f"The database {without_password(url)} failed: {reason}") from None
 
 

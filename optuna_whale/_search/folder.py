@@ -25,14 +25,17 @@ def require_known_format(stored: Mapping[str, Any], where: object) -> None:
 
 def replace_files(folder: Path, writers: Mapping[str, Writer]) -> None:
     """Every file is written in full, beside its place, before any takes that place."""
-    folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=folder, prefix=".writing-") as staging:
-        for name, write in writers.items():
-            write(Path(staging, name))
-            with open(Path(staging, name), "rb+") as file:
-                os.fsync(file.fileno())
-        for name in writers:
-            os.replace(Path(staging, name), folder / name)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=folder, prefix=".writing-") as staging:
+            for name, write in writers.items():
+                write(Path(staging, name))
+                with open(Path(staging, name), "rb+") as file:
+                    os.fsync(file.fileno())
+            for name in writers:
+                os.replace(Path(staging, name), folder / name)
+    except OSError as error:
+        raise OSError(f"Cannot write to {folder}: {error.strerror or error}.") from error
 
 
 def json_writer(content: Mapping[str, Any]) -> Writer:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import warnings
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from optuna_whale._data.series import Series, as_table, read_series
+from optuna_whale._data.series import Series, as_table, read_series, suspected_marker
 from optuna_whale._data.settings import SeriesSettings
 from optuna_whale._options import require_known, settings_from
 from optuna_whale.elman._layout import Layout
@@ -57,6 +58,12 @@ class Problem:
         if not self.layout.columns and not reading.horizon:
             raise ValueError(f"Horizon 0 needs another column as an input. {table.describe([])}")
         _require_no_copy(train, self.layout)
+        if (marker := suspected_marker(train)) is not None:
+            warnings.warn(
+                f"{marker:g} is repeated far from all other readings, and is taken as a reading. "
+                f"If it means 'missing', say so with --missing={marker:g}.",
+                stacklevel=2,
+            )
         columns = tuple(self.layout.columns)
         self.reading = replace(
             reading, features=columns, drop=(), known_ahead=ahead, encoding=None, decimal=None

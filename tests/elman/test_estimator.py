@@ -155,3 +155,11 @@ def test_zeros_do_not_make_the_percentage_error_absurd():
 def test_bad_data_is_explained(load, change, options, message):
     with pytest.raises(ValueError, match=message):
         regressor(**options).fit(change(load))
+
+
+def test_an_unnamed_missing_value_marker_is_pointed_out(load, recwarn):
+    load.loc[50:60, "temperature"] = -200
+    ElmanObjective(load, target="load", missing=("-200",))
+    assert not recwarn
+    with pytest.warns(UserWarning, match="--missing=-200"):
+        ElmanObjective(load, target="load")
