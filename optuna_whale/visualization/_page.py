@@ -19,6 +19,7 @@ th, td { padding: 0.25em 1em; border: 0; border-bottom: 1px solid #ddd; text-ali
 th { text-align: left } thead th { text-align: right }
 .figures { display: grid; grid-template-columns: repeat(auto-fit, minmax(min(480px, 100%), 1fr)) }
 """
+_TOOLS = {"displaylogo": False, "modeBarButtons": [["toImage", "zoom2d", "pan2d", "resetScale2d"]]}
 
 
 def heading(text: str) -> str:
@@ -34,7 +35,7 @@ def table(frame: Any) -> str:
 
 
 def figures(drawn: Sequence[Any]) -> str:
-    options = {"full_html": False, "include_plotlyjs": False, "config": {"displaylogo": False}}
+    options = {"full_html": False, "include_plotlyjs": False, "config": _TOOLS}
     cells = "".join(
         f"<div>{each.to_html(default_height='380px', **options)}</div>" for each in drawn
     )
