@@ -35,13 +35,13 @@ def throughput(url: str | None, workers: int) -> float:
     return TRIALS / _span(run_search(plan, objective, TRIALS, workers=workers).trials)
 
 
-def search_seconds(workers: int) -> list[float]:
+def search_seconds(workers: int, trials: int, epochs: int) -> list[float]:
     """The whole command, and its trials alone. One structure is fixed, so the work is equal."""
-    fixed = ["layers=2", "units_1=64", "units_2=32", "batch_size=32", "epochs=5"]
+    fixed = ["layers=2", "units_1=64", "units_2=32", "batch_size=32", f"epochs={epochs}"]
     with tempfile.TemporaryDirectory() as out:
         command = [sys.executable, "-m", "optuna_whale", "lstm", "demo:sensors", "--out", out]
         command += ["--no-prune", "--no-baseline", "--quiet", "--workers", str(workers)]
-        command += [f"--set={setting}" for setting in fixed]
+        command += [f"--trials={trials}", *(f"--set={setting}" for setting in fixed)]
         cores = sorted(os.sched_getaffinity(0))[:workers]
         start = time.perf_counter()
         subprocess.run(
@@ -73,21 +73,20 @@ if __name__ == "__main__":
                     rows[-1][f"{workers} worker{'s' * (workers > 1)}"] = f"{rate:.0f}"
         pages.publish("storage", rows)
     if "workers" in given.only:
-        one, two = (
-            pages.cached(given.cache / f"workers-{n}.json", partial(search_seconds, n))
-            for n in (1, 2)
-        )
-        pages.publish(
-            "workers",
-            (
-                {
-                    "Timed": label,
-                    "One worker": f"{a:.0f} s",
-                    "Two workers": f"{b:.0f} s",
-                    "Times faster": f"{a / b:.2f}",
-                }
-                for label, a, b in zip(
-                    ("the whole command", "the 64 trials"), one, two, strict=True
+        rows = []
+        for trials, epochs in ((64, 5), (48, 14)):
+            one, two = (
+                pages.cached(
+                    given.cache / f"workers-{n}-{epochs}.json",
+                    partial(search_seconds, n, trials, epochs),
                 )
-            ),
-        )
+                for n in (1, 2)
+            )
+            timed = zip(
+                ("The whole command", "From the first trial to the last"), one, two, strict=True
+            )
+            rows.append(
+                {"Trials × epochs": f"{trials} × {epochs}"}
+                | {label: f"{a:.0f} s / {b:.0f} s = {a / b:.2f}×" for label, a, b in timed}
+            )
+        pages.publish("workers", rows)
