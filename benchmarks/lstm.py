@@ -19,6 +19,7 @@ from optuna_whale._data.recordings import read_recordings
 from optuna_whale._data.settings import RecordingSettings
 from optuna_whale._data.splits import hold_out
 from optuna_whale.lstm import LSTMObjective, WhaleLSTMClassifier
+from optuna_whale.lstm._network import Network
 from optuna_whale.lstm._training import Learner, probabilities
 
 WATCH = {"sequence": "recording", "group": "subject", "drop": ("side",)}
@@ -207,6 +208,9 @@ def _time_training(cases, epochs: int, count: int) -> dict:
 
     def stock(params: dict) -> np.ndarray:
         model = plain_keras.build(params, lesson)
+        # The fused side's first weights, so that only shuffling and dropout differ.
+        network = Network.of_params(params, cases.channels, len(lesson.counts))
+        model.set_weights(network.first_weights(np.random.default_rng(0)))
         plain_keras.fit(model, lesson, params["batch_size"], epochs, validation_data=validation)
         return model.predict_on_batch(validation[0])
 
