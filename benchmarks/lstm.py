@@ -120,20 +120,26 @@ class Bench:
         for label, (read, epochs, count) in shapes.items():
             path = self.cache / f"training-{label}.json"
             found = pages.cached(path, lambda r=read, e=epochs, c=count: _time_training(r(), e, c))
-            (cpu, wall, accuracy), (own_cpu, own_wall, own_accuracy) = (
-                found["keras"],
-                found["fused"],
-            )
+            (cpu, wall, _), (own_cpu, own_wall, _) = found["keras"], found["fused"]
             rows.append(
                 {
                     "Cases": f"{label}: {found['cases']} × {found['steps']} steps",
                     "Configurations × epochs": f"{count} × {epochs}",
                     "CPU seconds, fit / fused": f"{cpu:.1f} / {own_cpu:.1f} = {cpu / own_cpu:.1f}×",
                     "Wall seconds": f"{wall:.1f} / {own_wall:.1f} = {wall / own_wall:.1f}×",
-                    "Validation accuracy": f"{accuracy:.3f} / {own_accuracy:.3f}",
                 }
             )
         pages.publish("lstm-training", rows)
+
+    def accuracy(self) -> None:
+        def measure() -> dict:
+            # The file is sorted by class, and Keras shuffles by a fixed seed.
+            cases = self.read("JapaneseVowels")[0]
+            return _time_training(cases[np.random.default_rng(0).permutation(len(cases))], 20, 8)
+
+        found = pages.cached(self.cache / "accuracy.json", measure)
+        row = {"model.fit": f"{found['keras'][2]:.3f}", "Fused kernel": f"{found['fused'][2]:.3f}"}
+        pages.publish("lstm-accuracy", [row])
 
     def memory(self) -> None:
         def over_trials() -> list[float]:
@@ -243,7 +249,9 @@ def _replay(curves: list[list[float]], warmup: int) -> tuple[float, float]:
 
 
 if __name__ == "__main__":
-    given = pages.arguments(__doc__, ["memory", "warmup", "training", "scores", "search"])
+    given = pages.arguments(
+        __doc__, ["memory", "warmup", "training", "accuracy", "scores", "search"]
+    )
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     for part in given.only:
         getattr(Bench(given.data_dir, given.cache / "lstm"), part)()
