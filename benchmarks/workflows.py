@@ -12,6 +12,7 @@ import pandas as pd
 
 from benchmarks import elman, pages
 from optuna_whale._cli.main import main
+from optuna_whale._data import demos
 from optuna_whale._search.compare import Comparison
 from optuna_whale._search.settings import CompareSettings
 from optuna_whale.elman import WhaleElmanRegressor
@@ -19,7 +20,7 @@ from optuna_whale.elman import WhaleElmanRegressor
 SETS = {
     "structure": ("Victoria", "bike rentals"),
     "weights": tuple(elman.SETS),
-    "lstm": ("JapaneseVowels", "RacketSports"),
+    "lstm": ("JapaneseVowels", "ItalyPowerDemand"),
 }
 WEIGHT_TRIALS = 200
 
@@ -45,13 +46,13 @@ def weights(data: pd.DataFrame, options: dict) -> dict:
         ).fit(data)
         return model.study_, WEIGHT_TRIALS, model.result_["test"]["rmse"]
 
-    return Comparison.of(CompareSettings(repeats=10), run, {}).to_json()
+    return Comparison.of(CompareSettings(repeats=5), run, {}).to_json()
 
 
 def measure(part: str, name: str, data_dir: Path, out: Path) -> dict:
     if part == "lstm":
-        racket = [str(data_dir / "classification/RacketSports.npz"), "--axes", "channel,time"]
-        return by_command(["lstm", *(racket if name == "RacketSports" else ["demo:vowels"])], out)
+        stem = demos.vowels_file("TRAIN").parents[1] / name / name
+        return by_command(["lstm", f"{stem}_TRAIN.ts", "--test", f"{stem}_TEST.ts"], out)
     data, options = elman.table(data_dir, name, 1000), elman.SETS[name][1]
     if part == "weights":
         return weights(data, options)
