@@ -77,6 +77,8 @@ def _measure(seed: int, kills: int, seconds: float) -> dict:
 if __name__ == "__main__":
     cache = pages.arguments(__doc__, ["kills"]).cache / "kills"
     optuna.logging.set_verbosity(optuna.logging.ERROR)
+    # A run in the background would pass on to its children the order to ignore Ctrl-C.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     unbroken = pages.cached(cache / "unbroken.json", lambda: _measure(0, 0, 0))["seconds"]
     total = Counter()
     while total["kills"] < 100:

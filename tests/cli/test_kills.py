@@ -9,6 +9,11 @@ import time
 import optuna
 
 
+def heed_ctrl_c():
+    """A suite started in the background passes on an order to ignore it."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
 def test_the_same_command_finishes_a_search_after_each_kind_of_kill(tmp_path):
     command = [sys.executable, "-m", "optuna_whale", "elman", "demo:load", "--out", str(tmp_path)]
     # Many generations keep each trial running long enough to be caught.
@@ -25,7 +30,9 @@ def test_the_same_command_finishes_a_search_after_each_kind_of_kill(tmp_path):
     study = optuna.create_study(storage=f"sqlite:///{tmp_path}/study.db", study_name="elman")
     for ending in (signal.SIGKILL, signal.SIGINT, signal.SIGTERM):
         before = len(study.trials)
-        process = subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
+        process = subprocess.Popen(
+            command, stderr=subprocess.PIPE, text=True, preexec_fn=heed_ctrl_c
+        )
         while not any(
             t.state.name == "RUNNING" and len(t.params) == 4 for t in study.trials[before + 1 :]
         ):
