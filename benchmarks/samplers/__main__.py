@@ -124,7 +124,7 @@ class Bench:
         return np.maximum((self.runs(name, problem).curves - best) / (usual - best), 1e-5)
 
     def ablation(self) -> None:
-        problems, budget, rows = [p for p in self.single if p.suite != "noisy"][::3], Budget(8), []
+        problems, budget, rows = [p for p in self.single if p.suite != "noisy"][::3], Budget(5), []
         removals = REMOVALS | {"the moves (uniform candidates)": {"candidates": "uniform"}}
         for removed, options in removals.items():
             rows.append({"Removed": removed})
