@@ -15,6 +15,7 @@ from optuna_whale._data.export import csv_writer
 from optuna_whale._search.compare import Comparison
 from optuna_whale._search.database import sqlite_url
 from optuna_whale._search.folder import json_writer, replace_files
+from optuna_whale._search.results import judging_metric
 from optuna_whale._search.settings import CompareSettings
 from optuna_whale.visualization._report import write_comparison_report, write_published_report
 
@@ -48,8 +49,7 @@ def compare_samplers(
         require(
             bool(result["test"]), "test_size", options.get("test_size"), "above 0 in a comparison"
         )
-        (metric,) = result["validation"]
-        score = metric if metric in result["test"] else next(iter(result["test"]))
+        score = judging_metric(result)
         for name, scores in result["baselines"].items():
             baselines[name].append(scores[score])
         return model.study_, model.budget_, result["test"][score]

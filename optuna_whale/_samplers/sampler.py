@@ -240,8 +240,8 @@ class GSWhaleSampler(_PodSampler):
         >>> from optuna_whale import GSWhaleSampler
         >>> study = optuna.create_study(sampler=GSWhaleSampler(seed=0))
         >>> study.optimize(lambda trial: (trial.suggest_float("x", -10, 10) - 2) ** 2, n_trials=30)
-        >>> round(study.best_params["x"])
-        2
+        >>> round(study.best_params["x"], 1)
+        2.0
 
     Args:
         mode: ``"guided"``; ``"swarm"``, which has no model; or ``"classic"``, the published

@@ -17,6 +17,12 @@ def headline(result: Mapping[str, Any]) -> str:
     )
 
 
+def judging_metric(result: Mapping[str, Any]) -> str:
+    """The metric that trials were scored by, or the first test metric if it is not one of them."""
+    (metric,) = result["validation"]
+    return metric if metric in result["test"] else next(iter(result["test"]))
+
+
 def score_table(result: Mapping[str, Any]) -> pd.DataFrame:
     rows = {"tuned model": result["test"]}
     if seeds := result.get("test_seeds"):

@@ -9,14 +9,14 @@ import numpy as np
 
 from optuna_whale._data.scaling import Scaler
 from optuna_whale._data.sequences import Sequences
+from optuna_whale._search.results import judging_metric
 
 # A channel has drifted if its test mean is this many training deviations from its training mean.
 _DRIFT = 2.0
 
 
 def baseline_remarks(result: Mapping[str, Any]) -> list[str]:
-    (chosen,) = result["validation"]
-    metric = chosen if chosen in result["test"] else "accuracy"
+    metric = judging_metric(result)
     ours = result["test"][metric]
     return [
         f"The {name} baseline wins: its test {metric} is {scores[metric]:.4g}, against {ours:.4g}."
