@@ -15,8 +15,9 @@ from optuna_whale._data.export import csv_writer
 from optuna_whale._search.compare import Comparison
 from optuna_whale._search.database import sqlite_url
 from optuna_whale._search.folder import json_writer, replace_files
+from optuna_whale._search.pool import open_pool
 from optuna_whale._search.results import judging_metric
-from optuna_whale._search.settings import CompareSettings
+from optuna_whale._search.settings import CompareSettings, SearchSettings
 from optuna_whale.visualization._report import write_comparison_report, write_published_report
 
 
@@ -54,7 +55,8 @@ def compare_samplers(
             baselines[name].append(scores[score])
         return model.study_, model.budget_, result["test"][score]
 
-    comparison = Comparison.of(settings, run, baselines)
+    with open_pool(options.get("n_jobs", SearchSettings.n_jobs)):
+        comparison = Comparison.of(settings, run, baselines)
     replace_files(out, {"comparison.json": json_writer(comparison.to_json())})
     print(comparison)
     print(f"See {write_comparison_report(out, comparison)}.")

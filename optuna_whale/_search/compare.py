@@ -19,8 +19,9 @@ from scipy import stats
 
 from optuna_whale._checks import require, require_int
 from optuna_whale._search.database import StudyPlan, explained, sqlite_url
+from optuna_whale._search.pool import open_pool
 from optuna_whale._search.runner import run_search
-from optuna_whale._search.settings import CompareSettings
+from optuna_whale._search.settings import CompareSettings, SearchSettings
 from optuna_whale._search.worker import Objective, counts
 
 _SIGNIFICANCE = 0.05
@@ -196,6 +197,7 @@ def compare(
     """
     settings = CompareSettings(samplers=tuple(samplers), repeats=repeats)
     require_int("n_trials", n_trials, 1)
+    SearchSettings(n_jobs=n_jobs)
     directions = [direction] if direction else getattr(objective, "directions", ["minimize"])
     require(len(directions) == 1, "objective", objective, "a function with one value")
     if out is not None:
@@ -211,5 +213,5 @@ def compare(
         study = run_search(plan, objective, n_trials, workers=n_jobs)
         return study, n_trials, math.nan if test is None else test(study)
 
-    with explained(storage):
+    with explained(storage), open_pool(n_jobs):
         return Comparison.of(settings, run, {})

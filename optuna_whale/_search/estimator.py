@@ -72,7 +72,6 @@ class WorkflowEstimator(BaseEstimator):
         recipe: Mapping[str, Any],
         *,
         pruner: optuna.pruners.BasePruner | None = None,
-        gpus: int = 0,
         **whale_options: Any,
     ) -> None:
         """Run the study. `recipe` holds the defaults of `SearchSettings`."""
@@ -110,7 +109,6 @@ class WorkflowEstimator(BaseEstimator):
             objective,
             search.n_trials,
             workers=search.n_jobs,
-            gpus=gpus,
             refine=search.refine,
             verbose=search.verbose,
         )

@@ -1,17 +1,22 @@
-"""Runs workers in other processes, through joblib."""
+"""Runs tasks in other processes, through joblib. They stay warm from one call to the next."""
 
 from __future__ import annotations
 
 import os
+import subprocess
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from typing import Any
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from typing import Any, TypeVar
 
 import joblib
 from joblib.externals import loky
 from joblib.externals.loky.process_executor import TerminatedWorkerError
+
+T = TypeVar("T")
 
 _THREAD_VARIABLES = (
     "MKL_NUM_THREADS",
@@ -22,18 +27,27 @@ _THREAD_VARIABLES = (
     "TF_NUM_INTRAOP_THREADS",
 )
 _POLL_SECONDS = 0.5
-# A worker that dies this often while the study gains nothing is not replaced again.
+# A worker that dies this often while nothing is gained is not replaced again.
 _MOST_DEATHS = 6
 
 
-def worker_environment(index: int, workers: int, gpus: int) -> dict[str, str]:
+def _gpus() -> list[str]:
+    """The driver is asked: importing TensorFlow would hold up the workers for seconds."""
+    if (visible := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
+        return visible.split(",")
+    try:
+        query = ["nvidia-smi", "--query-gpu=uuid", "--format=csv,noheader"]
+        return subprocess.check_output(query, text=True, stderr=subprocess.DEVNULL).split()
+    except (OSError, subprocess.CalledProcessError):
+        return []
+
+
+def worker_environment(index: int, workers: int) -> dict[str, str]:
     """An equal share of the cores, and the GPUs dealt out in turn."""
     environment = dict.fromkeys(_THREAD_VARIABLES, str(max(joblib.cpu_count() // workers, 1)))
-    if gpus:
-        visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-        devices = visible.split(",")[:gpus] if visible else list(map(str, range(gpus)))
-        environment["CUDA_VISIBLE_DEVICES"] = devices[index % len(devices)]
-        environment["TF_FORCE_GPU_ALLOW_GROWTH"] = "true"
+    environment["TF_FORCE_GPU_ALLOW_GROWTH"] = "true"
+    if len(gpus := _gpus()) > 1:
+        environment["CUDA_VISIBLE_DEVICES"] = gpus[index % len(gpus)]
     return environment
 
 
@@ -46,50 +60,83 @@ def _die_with(parent: int) -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
-def run_workers(work: Callable[[], Any], workers: int, gpus: int, poll: Callable[[], int]) -> None:
-    """Run `work` in each worker. `poll` is called meanwhile, and returns the trials finished."""
-    backend = joblib.parallel.get_active_backend()[0]
-    if isinstance(backend, joblib.parallel.LokyBackend):
-        _run_here(work, workers, gpus, poll)
-        return
-    with ThreadPoolExecutor(1) as waiter:
-        parallel = joblib.Parallel(workers, backend=backend, batch_size=1)
-        future = waiter.submit(parallel, [joblib.delayed(work)() for _ in range(workers)])
-        while not wait([future], _POLL_SECONDS).done:
-            poll()
-        future.result()
-
-
-def _run_here(work: Callable[[], Any], workers: int, gpus: int, poll: Callable[[], int]) -> None:
+class Pool:
     """Each worker has an executor to itself: a shared one kills them all when one dies."""
-    executors: dict[Future[Any], tuple[int, Any]] = {}
 
-    def launch(index: int) -> None:
-        executor = loky.ProcessPoolExecutor(
+    def __init__(self, workers: int) -> None:
+        self.workers = workers
+        self._executors: dict[int, Any] = {}
+
+    def run(
+        self, tasks: Sequence[Callable[[], T]], progress: Callable[[], int] = lambda: 0
+    ) -> list[T]:
+        """The tasks' results. `progress` is called meanwhile, and counts what they have done."""
+        if self.workers == 1:
+            return [task() for task in tasks]
+        backend = joblib.parallel.get_active_backend()[0]
+        if isinstance(backend, joblib.parallel.LokyBackend):
+            return self._run_here(tasks, progress)
+        with ThreadPoolExecutor(1) as waiter:
+            parallel = joblib.Parallel(self.workers, backend=backend, batch_size=1)
+            future = waiter.submit(parallel, [joblib.delayed(task)() for task in tasks])
+            while not wait([future], _POLL_SECONDS).done:
+                progress()
+            return future.result()
+
+    def _run_here(self, tasks: Sequence[Callable[[], T]], progress: Callable[[], int]) -> list[T]:
+        """A task whose worker dies is run again."""
+        waiting, idle = list(range(len(tasks))), list(range(self.workers))
+        busy: dict[Future[T], tuple[int, int]] = {}
+        results: dict[int, T] = {}
+        deaths, done = 0, -1
+        while waiting or busy:
+            while waiting and idle:
+                task, worker = waiting.pop(0), idle.pop(0)
+                busy[self._submit(tasks[task], worker)] = task, worker
+            ended = wait(busy, _POLL_SECONDS, FIRST_COMPLETED).done
+            if (now := progress() + len(results)) > done:
+                deaths, done = 0, now
+            for future in ended:
+                task, worker = busy.pop(future)
+                idle.append(worker)
+                if not isinstance(future.exception(), TerminatedWorkerError):
+                    results[task] = future.result()
+                elif (deaths := deaths + 1) < _MOST_DEATHS * self.workers:
+                    waiting.append(task)
+                else:
+                    raise OSError("The workers keep dying, perhaps for lack of memory.")
+        return [results[task] for task in range(len(tasks))]
+
+    def _submit(self, task: Callable[[], T], worker: int) -> Future[T]:
+        if worker in self._executors:
+            with suppress(TerminatedWorkerError):
+                return self._executors[worker].submit(task)
+        self._executors[worker] = loky.ProcessPoolExecutor(
             1,
             initializer=_die_with,
             initargs=(os.getpid(),),
-            env=worker_environment(index, workers, gpus),
+            env=worker_environment(worker, self.workers),
         )
-        executors[executor.submit(work)] = index, executor
+        return self._executors[worker].submit(task)
 
-    deaths, finished = 0, -1
-    try:
-        for index in range(workers):
-            launch(index)
-        while executors:
-            ended = wait(executors, _POLL_SECONDS, FIRST_COMPLETED).done
-            if (now := poll()) > finished:
-                deaths, finished = 0, now
-            for future in ended:
-                index, executor = executors.pop(future)
-                executor.shutdown(kill_workers=True)
-                if not isinstance(future.exception(), TerminatedWorkerError):
-                    future.result()
-                elif (deaths := deaths + 1) < _MOST_DEATHS * workers:
-                    launch(index)
-                else:
-                    raise OSError("The workers keep dying, perhaps for lack of memory.")
-    finally:
-        for _, executor in executors.values():
+    def close(self) -> None:
+        for executor in self._executors.values():
             executor.shutdown(kill_workers=True)
+
+
+_OPEN: ContextVar[Pool | None] = ContextVar("pool", default=None)
+
+
+@contextmanager
+def open_pool(workers: int) -> Iterator[Pool]:
+    """-1 is a worker per core. Inside an open pool of the same size, that one is used again."""
+    workers = joblib.cpu_count() if workers == -1 else workers
+    if (pool := _OPEN.get()) and pool.workers == workers:
+        yield pool
+        return
+    token = _OPEN.set(pool := Pool(workers))
+    try:
+        yield pool
+    finally:
+        _OPEN.reset(token)
+        pool.close()

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import tempfile
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-import joblib
 import optuna
 from optuna.trial import TrialState
 from tqdm import tqdm
@@ -23,7 +22,7 @@ from optuna_whale._search.database import (
     sqlite_url,
 )
 from optuna_whale._search.follow_up import local_grid, ranked
-from optuna_whale._search.pool import run_workers
+from optuna_whale._search.pool import Pool, open_pool
 from optuna_whale._search.worker import (
     REFINEMENT,
     Objective,
@@ -36,7 +35,7 @@ from optuna_whale._search.worker import (
 
 def _work(plan: StudyPlan, objective: Objective, total: int) -> None:
     with quiet_optuna(), explained(plan.url):
-        Worker(plan, open_study(plan), objective).run(total, lambda study: None)
+        Worker(plan, plan.open(), objective).run(total, lambda study: None)
 
 
 def run_search(
@@ -45,39 +44,30 @@ def run_search(
     total: int,
     *,
     workers: int = 1,
-    gpus: int = 0,
     refine: Sequence[str] = (),
     verbose: bool = False,
 ) -> optuna.Study:
     """Open or create the study, and run what is missing of `total` trials and of the grid."""
-    workers = joblib.cpu_count() if workers == -1 else workers
-    if plan.url is None and workers > 1:
-        # Workers need a database to share; the caller asked for a study in memory.
-        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-            on_disk = replace(plan, url=sqlite_url(Path(folder)))
-            shared = run_search(
-                on_disk,
-                objective,
-                total,
-                workers=workers,
-                gpus=gpus,
-                refine=refine,
-                verbose=verbose,
-            )
-            with quiet_optuna():
-                study = plan.open()
-            study.add_trials(shared.trials)
-            for key, value in shared.user_attrs.items():
-                study.set_user_attr(key, value)
-        return study
+    with quiet_optuna(), open_pool(workers) as pool, ExitStack() as stack:
+        shared = plan
+        if plan.url is None and pool.workers > 1:
+            # Workers need a database to share; the caller asked for a study in memory.
+            folder = stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
+            shared = replace(plan, url=sqlite_url(Path(folder)))
+        with explained(shared.url):
+            study = open_study(shared)
+            _fill(shared, study, objective, total, pool, verbose)
+            if refine:
+                _fill(shared, study, objective, _queue_grid(study, refine), pool, verbose)
+            fold_log_in(shared.url)
+        return study if shared is plan else _copy(study, plan.open())
 
-    with quiet_optuna(), explained(plan.url):
-        study = open_study(plan)
-        _fill(plan, study, objective, total, workers, gpus, verbose)
-        if refine:
-            _fill(plan, study, objective, _queue_grid(study, refine), workers, gpus, verbose)
-        fold_log_in(plan.url)
-    return study
+
+def _copy(study: optuna.Study, into: optuna.Study) -> optuna.Study:
+    into.add_trials(study.trials)
+    for key, value in study.user_attrs.items():
+        into.set_user_attr(key, value)
+    return into
 
 
 def _queue_grid(study: optuna.Study, names: Sequence[str]) -> int:
@@ -94,8 +84,7 @@ def _fill(
     study: optuna.Study,
     objective: Objective,
     total: int,
-    workers: int,
-    gpus: int,
+    pool: Pool,
     verbose: bool,
 ) -> None:
     done = sum(map(counts, study.get_trials(deepcopy=False)))
@@ -111,8 +100,8 @@ def _fill(
             bar.update(done - bar.n)
             return done
 
-        if workers > 1 and done < total:
-            run_workers(partial(_work, plan, objective, total), workers, gpus, show)
+        if pool.workers > 1 and done < total:
+            pool.run([partial(_work, plan, objective, total)] * pool.workers, show)
         # After the workers this finds nothing to run, unless the last of them died mid-trial.
         worker = Worker(plan, study, objective)
         worker.run(total, show if verbose else lambda study: None)

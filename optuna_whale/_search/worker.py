@@ -147,11 +147,13 @@ class Worker:
                     self._study.optimize(
                         lambda trial: self._trial(trial, claim.close),
                         1,
-                        callbacks=self._plan.callbacks,
+                        callbacks=self._plan.callbacks or None,
                     )
                 self._untold = None
                 return False
         if running:
+            # `optimize` does this too, but it is not called while the total is taken up.
+            optuna.storages.fail_stale_trials(self._study)
             time.sleep(_POLL_SECONDS)
         return not running
 
@@ -193,7 +195,6 @@ class Worker:
     def _recovered(self) -> list[FrozenTrial]:
         """The study's trials, after each interrupted one has been closed and queued again."""
         study = self._study
-        optuna.storages.fail_stale_trials(study)
         trials = study.get_trials(deepcopy=False)
         if dead := [t for t in trials if t.state == TrialState.RUNNING and self._is_abandoned(t)]:
             for trial in dead:

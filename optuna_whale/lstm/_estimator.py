@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,16 +17,13 @@ from optuna_whale._data.settings import RecordingSettings
 from optuna_whale._data.splits import hold_out, require_splittable
 from optuna_whale._search.estimator import WorkflowEstimator
 from optuna_whale._search.follow_up import best_distinct
+from optuna_whale._search.pool import open_pool
 from optuna_whale._search.settings import SearchSettings
+from optuna_whale.lstm._final import Final
 from optuna_whale.lstm._model import Classifier, require_channels
-from optuna_whale.lstm._objective import LSTMObjective, typical_schedule
+from optuna_whale.lstm._objective import LSTMObjective
 from optuna_whale.lstm._remarks import baseline_remarks, drift_remarks
-from optuna_whale.lstm._scoring import confusion, scores
-from optuna_whale.lstm._settings import ALL_SETTINGS, BASELINE, SEARCH, FinalSettings, LSTMSettings
-from optuna_whale.lstm._training import Learner, Lesson, count_gpus
-
-# A configuration, and the learning rate of each of its epochs.
-Course = tuple[Mapping[str, Any], Sequence[float]]
+from optuna_whale.lstm._settings import ALL_SETTINGS, SEARCH, FinalSettings, LSTMSettings
 
 
 class WhaleLSTMClassifier(ClassifierMixin, WorkflowEstimator):
@@ -74,66 +70,22 @@ class WhaleLSTMClassifier(ClassifierMixin, WorkflowEstimator):
         )
 
         published = {"coefficients": "vector"} if settings.recipe == "published" else {}
-        gpus = count_gpus() if search.n_jobs != 1 else 0
-        self._search(
-            objective, SEARCH[settings.recipe], pruner=objective.pruner, gpus=gpus, **published
-        )
-        winners = best_distinct(self.study_, final.ensemble)
-        courses = [(trial.params, trial.user_attrs["schedule"]) for trial in winners]
-        self._say("Refitting the best configuration on the training and validation cases.")
-        self.classes_ = objective.classes
-        self.model_ = _refit(objective, courses, read.settings, settings.seed)
-        self.result_ |= {
-            "split": split,
-            "validation": {objective.metric.name: winners[0].user_attrs["score"]},
-            "test": {},
-            "baselines": {},
-        }
-        if test_cases is not None:
-            self._test(objective, courses, test_cases, final)
-            drift = drift_remarks(cases, test_cases, read.settings.features)
-            self.result_["remarks"] = baseline_remarks(self.result_) + drift
-        self._publish(self.model_.writers)
-        return self
-
-    def _test(
-        self,
-        objective: LSTMObjective,
-        courses: Sequence[Course],
-        cases: Sequences,
-        final: FinalSettings,
-    ) -> None:
-        seed, engine = objective.settings.seed, objective.settings.engine
-        # A class that only the test data has can never be predicted, and counts against the score.
-        labels = pd.Index(self.classes_).append(pd.Index(cases.labels)).unique()
-        truth = labels.get_indexer(cases.labels)
-
-        def matrix(model: Classifier) -> np.ndarray:
-            return confusion(truth, model.probabilities(cases, engine).argmax(axis=1), len(labels))
-
-        def refitted(some: Sequence[Course], offset: int = 0) -> dict[str, float]:
-            return scores(matrix(_refit(objective, some, self.model_.reading, seed + offset)))
-
-        own = matrix(self.model_)
-        self.result_["test"] = scores(own)
-        self.result_["confusion"] = {"labels": list(map(str, labels)), "counts": own.tolist()}
-        if final.test_seeds > 1:
-            runs = pd.DataFrame(
-                [scores(own), *(refitted(courses, i) for i in range(1, final.test_seeds))]
+        with open_pool(search.n_jobs) as pool:
+            self._search(objective, SEARCH[settings.recipe], pruner=objective.pruner, **published)
+            winners = best_distinct(self.study_, final.ensemble)
+            self._say("Refitting the best configuration on the training and validation cases.")
+            self.classes_ = objective.classes
+            self.model_, tested = Final(objective, read.settings, test_cases, final).run(
+                winners, pool
             )
-            self.result_["test_seeds"] = {
-                "n": final.test_seeds,
-                "mean": runs.mean().to_dict(),
-                "std": runs.std().to_dict(),
-            }
-        commonest = np.full(len(cases), np.bincount(objective.cases.labels).argmax())
-        self.result_["baselines"]["majority"] = scores(confusion(truth, commonest, len(labels)))
-        if final.baseline:
-            *_, (_, trainings) = objective.progress(BASELINE)
-            if trainings:
-                self.result_["baselines"]["fixed"] = refitted(
-                    [(BASELINE, typical_schedule(trainings))]
-                )
+            validation = {objective.metric.name: winners[0].user_attrs["score"]}
+            self.result_ |= {"split": split, "validation": validation, **tested}
+            if test_cases is not None:
+                drift = drift_remarks(cases, test_cases, read.settings.features)
+                self.result_["remarks"] = baseline_remarks(self.result_) + drift
+            # The workers have TensorFlow loaded, and this process need never load it.
+            self._publish(lambda: self.model_.writers(*pool.run([self.model_.keras_file])))
+        return self
 
     def _predicted(self, X: Any) -> tuple[np.ndarray, dict[str, Any]]:
         check_is_fitted(self, "model_")
@@ -185,17 +137,3 @@ def _set_test_apart(
                 f"{cases.labels.tolist()[0]!r}, for example."
             )
     return cases, test_cases
-
-
-def _refit(
-    objective: LSTMObjective, courses: Sequence[Course], reading: RecordingSettings, seed: int
-) -> Classifier:
-    lesson = Lesson.of(objective.cases, len(objective.classes), objective.settings)
-    networks, weights = [], []
-    for params, schedule in courses:
-        learner = Learner(lesson, params, objective.settings.engine, seed)
-        networks.append(learner.network)
-        weights.append(learner.follow(schedule, averaged=objective.settings.recipe == "default"))
-        if not all(np.isfinite(w).all() for w in weights[-1]):
-            raise ValueError("The final training diverged; lower the range of learning_rate.")
-    return Classifier(networks, weights, lesson.scaler, objective.classes, reading)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import tempfile
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -35,13 +36,18 @@ class Classifier:
         ]
         return np.mean(votes, axis=0)
 
-    def writers(self) -> dict[str, Writer]:
+    def keras_file(self) -> bytes:
         model = keras_model(self.networks)
         for i, network in enumerate(self.networks):
             for variable, value in zip(
                 member_variables(model, i, network), self.weights[i], strict=True
             ):
                 variable.assign(value)
+        with tempfile.TemporaryDirectory() as folder:
+            model.save(Path(folder, _FILE))
+            return Path(folder, _FILE).read_bytes()
+
+    def writers(self, keras_file: bytes) -> dict[str, Writer]:
         labels = self.classes.tolist()
         plain = all(isinstance(label, str | int | float) for label in labels)
         description = {
@@ -55,7 +61,7 @@ class Classifier:
             "networks": [asdict(network) for network in self.networks],
             "reading": asdict(self.reading),
         }
-        return model_writers(_FILE, model.save, description)
+        return model_writers(_FILE, lambda path: path.write_bytes(keras_file), description)
 
     @classmethod
     def load(cls, folder: Path) -> Classifier:

@@ -31,12 +31,12 @@ class Engine(Protocol):
     def weights(self) -> Weights: ...
 
 
-def count_gpus() -> int:
-    return len(import_from_extra("tensorflow", "lstm").config.get_visible_devices("GPU"))
+def _has_gpu() -> bool:
+    return bool(import_from_extra("tensorflow", "lstm").config.get_visible_devices("GPU"))
 
 
 def make_engine(kind: str, network: Network, weights: Weights, seed: int = 0) -> Engine:
-    if kind == "keras" or (kind == "auto" and count_gpus()):
+    if kind == "keras" or (kind == "auto" and _has_gpu()):
         module = import_from_extra("optuna_whale.lstm._stock", "lstm")
         return module.KerasEngine(network, weights, seed)
     return import_from_extra("optuna_whale.lstm._fused", "lstm").FusedEngine(network, weights, seed)

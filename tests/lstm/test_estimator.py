@@ -1,4 +1,5 @@
 import json
+import pickle
 import subprocess
 import sys
 
@@ -161,3 +162,19 @@ def test_a_drifted_channel_and_a_winning_baseline_are_named(cases):
     wins, drift = model.fit(X, y, test=walks).result_["remarks"]
     assert wins.startswith("The majority baseline wins")
     assert drift.startswith("Channel 0 has drifted")
+
+
+def test_workers_search_refit_and_save_while_their_parent_never_loads_tensorflow(cases, tmp_path):
+    (tmp_path / "cases.pickle").write_bytes(pickle.dumps(cases))
+    script = f"""
+import pathlib, pickle, sys
+from optuna_whale.lstm import WhaleLSTMClassifier
+model = WhaleLSTMClassifier(n_trials=4, space={SMALL}, n_jobs=2, test_seeds=2, out="run")
+model.fit(*pickle.loads(pathlib.Path("cases.pickle").read_bytes()))
+assert "tensorflow" not in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+    result = json.loads((tmp_path / "run/result.json").read_text())
+    assert (result["n_trials"], result["test_seeds"]["n"]) == (4, 2)
+    assert result["baselines"]["fixed"]["accuracy"] > result["baselines"]["majority"]["accuracy"]
+    assert WhaleLSTMClassifier.load(tmp_path / "run").score(*cases) > 0.8

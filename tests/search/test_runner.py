@@ -10,14 +10,12 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
-import joblib
 import optuna
 import pytest
 from optuna.trial import TrialState
 
 from optuna_whale._search import database, folder
 from optuna_whale._search.database import StudyPlan, sqlite_url, without_password
-from optuna_whale._search.pool import worker_environment
 from optuna_whale._search.runner import run_search
 from optuna_whale._search.worker import MOST_RETRIES, counts
 
@@ -111,14 +109,6 @@ def test_a_dead_worker_costs_only_its_trial(plan, bowl):
     study = run_search(plan, objective, 20, workers=2)
     assert states(study) == {"COMPLETE": 20, "FAIL": 1}
     assert sum(trial.params == study.trials[5].params for trial in study.trials) == 2
-
-
-def test_workers_share_the_cores_and_the_gpus(monkeypatch):
-    monkeypatch.setattr(joblib, "cpu_count", lambda: 8)
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3,5")
-    environments = [worker_environment(i, 3, gpus=2) for i in range(3)]
-    assert [e["CUDA_VISIBLE_DEVICES"] for e in environments] == ["3", "5", "3"]
-    assert environments[0]["OMP_NUM_THREADS"] == environments[0]["TF_NUM_INTRAOP_THREADS"] == "2"
 
 
 def test_a_study_of_other_data_is_refused_and_left_alone(plan, bowl):
