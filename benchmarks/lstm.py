@@ -59,17 +59,17 @@ class Bench:
             return found.cases, test.cases
         return (found.cases, found.test) if found.test else hold_out(found.cases, 0.2, 0)
 
-    def default_run(self, name: str) -> dict:
+    def default_run(self, name: str, kind: str = "default", **changes) -> dict:
         file, options = SETS[name]
         test = self.folder / file.replace("TRAIN", "TEST") if "TRAIN" in file else None
 
         def run() -> dict:
             with tempfile.TemporaryDirectory() as out:
-                model = WhaleLSTMClassifier(out=out, test_seeds=3, **options)
+                model = WhaleLSTMClassifier(out=out, test_seeds=3, **options, **changes)
                 wall = timed(partial(model.fit, self.folder / file, test=test))[1]
             return model.result_ | {"seconds": wall}
 
-        return pages.cached(self.cache / f"default-{name}.json", run)
+        return pages.cached(self.cache / f"{kind}-{name}.json", run)
 
     def scores(self) -> None:
         rows = []
@@ -140,6 +140,16 @@ class Bench:
         found = pages.cached(self.cache / "accuracy.json", measure)
         row = {"model.fit": f"{found['keras'][2]:.3f}", "Fused kernel": f"{found['fused'][2]:.3f}"}
         pages.publish("lstm-accuracy", [row])
+
+    def gpu(self) -> None:
+        rows = []
+        for name in ("JapaneseVowels", "smartwatch"):
+            rows.append({"Set": name})
+            for label, workers in (("1 worker", 1), ("4 workers", 4)):
+                found = self.default_run(name, f"gpu-{workers}", engine="keras", n_jobs=workers)
+                accuracy = found["test"]["accuracy"]
+                rows[-1][label] = f"{found['seconds']:.0f} s, accuracy {accuracy:.3f}"
+        pages.publish("lstm-gpu", rows)
 
     def memory(self) -> None:
         def over_trials() -> list[float]:
@@ -214,9 +224,7 @@ def _time_training(cases, epochs: int, count: int) -> dict:
 
     def stock(params: dict) -> np.ndarray:
         model = plain_keras.build(params, lesson)
-        # The fused side's first weights, so that only shuffling and dropout differ.
-        network = Network.of_params(params, cases.channels, len(lesson.counts))
-        model.set_weights(network.first_weights(np.random.default_rng(0)))
+        model.set_weights(first_weights)
         plain_keras.fit(model, lesson, params["batch_size"], epochs, validation_data=validation)
         return model.predict_on_batch(validation[0])
 
@@ -229,6 +237,9 @@ def _time_training(cases, epochs: int, count: int) -> dict:
 
     totals = {"keras": np.zeros(3), "fused": np.zeros(3)}
     for params in random_params(objective, count):
+        # The fused side's first weights, so that only shuffling and dropout differ.
+        network = Network.of_params(params, cases.channels, len(lesson.counts))
+        first_weights = network.first_weights(np.random.default_rng(0))
         for name, train in (("fused", fused), ("keras", stock)):
             cpu, wall, predicted = timed(partial(train, params))
             totals[name] += cpu, wall, np.mean(predicted.argmax(axis=1) == held.labels) / count
@@ -249,9 +260,8 @@ def _replay(curves: list[list[float]], warmup: int) -> tuple[float, float]:
 
 
 if __name__ == "__main__":
-    given = pages.arguments(
-        __doc__, ["memory", "warmup", "training", "accuracy", "scores", "search"]
-    )
+    parts = ["memory", "warmup", "training", "accuracy", "scores", "search"]
+    given = pages.arguments(__doc__, parts, on_request=["gpu"])
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     for part in given.only:
         getattr(Bench(given.data_dir, given.cache / "lstm"), part)()

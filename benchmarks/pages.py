@@ -12,11 +12,13 @@ from typing import Any
 DOCS = Path(__file__).parents[1] / "docs"
 
 
-def arguments(description: str | None, parts: Iterable[str]) -> argparse.Namespace:
+def arguments(
+    description: str | None, parts: Iterable[str], on_request: Iterable[str] = ()
+) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--data-dir", type=Path, required=True, help="see docs/benchmarks.md")
     parser.add_argument("--cache", type=Path, default=Path(__file__).parent / "cache")
-    parser.add_argument("--only", nargs="+", choices=list(parts), default=list(parts))
+    parser.add_argument("--only", nargs="+", choices=[*parts, *on_request], default=list(parts))
     return parser.parse_args()
 
 

@@ -62,17 +62,18 @@ def keras_model(networks: Sequence[Network], seed: int | None = None) -> Any:
     import keras
 
     cases = keras.Input((None, networks[0].channels), name="cases")
-    # Some Keras releases drop the mask between stacked LSTM layers, so each is handed it.
-    mask = keras.ops.any(keras.ops.not_equal(cases, PADDING), axis=-1)
-    masked = keras.layers.Masking(PADDING, name="padding")(cases)
+    # A mask would keep Keras's PyTorch and JAX backends off cuDNN. So the padding is run as zeros,
+    # and each case's output is read at its own end, before any padding.
+    real = keras.ops.not_equal(cases, PADDING)
+    last = keras.ops.sum(keras.ops.cast(real[:, :, :1], "int32"), axis=1, keepdims=True) - 1
+    zeroed = keras.ops.where(real, cases, 0.0)
     votes = []
     for n, network in enumerate(networks):
-        x = masked
+        x = zeroed
         for i, units in enumerate(network.units, 1):
-            more = i < len(network.units)
-            lstm = keras.layers.LSTM(units, return_sequences=more, name=f"lstm_{n}_{i}")
-            lstm.supports_masking = True
-            x = lstm(x, mask=mask)
+            x = keras.layers.LSTM(units, return_sequences=True, name=f"lstm_{n}_{i}")(x)
+            if i == len(network.units):
+                x = keras.ops.squeeze(keras.ops.take_along_axis(x, last, axis=1), axis=1)
             own_seed = None if seed is None else seed + i
             x = keras.layers.Dropout(network.dropout, seed=own_seed, name=f"dropout_{n}_{i}")(x)
         votes.append(keras.layers.Dense(network.classes, "softmax", name=f"softmax_{n}")(x))

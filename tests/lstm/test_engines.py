@@ -52,6 +52,7 @@ def test_both_engines_train_to_the_same_weights_and_predictions(setting):
 def test_stock_layers_qualify_for_cudnn():
     for layer in keras_model([Network(2, [4, 3], 2, 0.3)]).layers:
         if isinstance(layer, keras.layers.LSTM):
+            assert getattr(layer.output, "_keras_mask", None) is None
             config = layer.get_config()
             assert (config["activation"], config["recurrent_activation"]) == ("tanh", "sigmoid")
             assert (config["recurrent_dropout"], config["unroll"], config["use_bias"]) == (0, 0, 1)
