@@ -9,6 +9,7 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -18,9 +19,16 @@ from benchmarks import pages
 
 TRIALS = 12
 SIGNALS = (signal.SIGKILL, signal.SIGTERM, signal.SIGINT)
+# Each search's arguments, and how often it is killed.
+SEARCHES = {
+    "Elman": ("elman demo:load --generations 100", 50),
+    "Elman, 2 workers": ("elman demo:load --generations 100 --workers 2", 30),
+    "LSTM, 2 workers": ("lstm demo:vowels --workers 2", 20),
+}
+_MOST_KILLS_OF_ONE = 8
 
 
-def _trials(out: Path) -> list[optuna.trial.FrozenTrial]:
+def _finished(out: Path) -> list[optuna.trial.FrozenTrial]:
     """None yet if the kill came before the study was made."""
     try:
         storage = optuna.storages.RDBStorage(
@@ -28,17 +36,18 @@ def _trials(out: Path) -> list[optuna.trial.FrozenTrial]:
             skip_table_creation=True,
             skip_compatibility_check=True,
         )
-        return optuna.load_study(study_name="elman", storage=storage).trials
+        trials = optuna.load_study(study_name=None, storage=storage).trials
     except Exception:
         return []
+    return [trial for trial in trials if trial.state.name in ("COMPLETE", "PRUNED")]
 
 
-def survive(out: Path, rng: np.random.Generator, kills: int, seconds: float) -> Counter:
+def survive(arguments: str, out: Path, seed: int, kills: int, seconds: float) -> Counter:
     """Kill one search up to `kills` times, each within `seconds` of its start, then finish it."""
-    command = [sys.executable, "-m", "optuna_whale", "elman", "demo:load", "--quiet"]
+    command = [sys.executable, "-m", "optuna_whale", *arguments.split(), "--quiet"]
     command += ["--trials", str(TRIALS), "--out", str(out)]
-    tally, kept = Counter(), []
-    while tally["kills"] < kills:
+    rng, tally, kept = np.random.default_rng(seed), Counter(), []
+    while tally["Kills"] < kills:
         process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
         try:
             assert process.wait(rng.uniform(0, seconds)) == 0
@@ -46,32 +55,26 @@ def survive(out: Path, rng: np.random.Generator, kills: int, seconds: float) -> 
         except subprocess.TimeoutExpired:
             process.send_signal(SIGNALS[rng.integers(len(SIGNALS))])
             process.wait(60)
-        finished = [trial for trial in _trials(out) if trial.state.name == "COMPLETE"]
-        assert finished[: len(kept)] == kept, "A finished trial was lost."
+        finished = _finished(out)
+        assert all(trial in finished for trial in kept), "A finished trial was lost."
         kept = finished
-        tally["kills"] += 1
-        tally[
-            "before any trial ended"
-            if not kept
-            else "during the search"
-            if len(kept) < TRIALS
-            else "during the refit or the writing"
-        ] += 1
+        moment = "Before" if not kept else "Among" if len(kept) < TRIALS else "After"
+        tally.update(["Kills", f"{moment} the trials"])
     subprocess.run(command, check=True, capture_output=True)
-    trials = _trials(out)
-    states = Counter(trial.state.name for trial in trials)
-    assert all(trials[trial.number] == trial for trial in kept)
-    assert states["COMPLETE"] == json.loads((out / "result.json").read_text())["n_trials"] == TRIALS
-    assert states.keys() <= {"COMPLETE", "FAIL"}
-    return tally + Counter({"searches": 1, "interrupted trials": states["FAIL"]})
+    finished = _finished(out)
+    assert all(trial in finished for trial in kept), "A finished trial was lost."
+    assert len(finished) == json.loads((out / "result.json").read_text())["n_trials"] == TRIALS
+    trials = optuna.load_study(study_name=None, storage=f"sqlite:///{out}/study.db").trials
+    others = [trial for trial in trials if trial not in finished]
+    assert all(trial.state.name == "FAIL" for trial in others), "A trial was left unfinished."
+    return tally + Counter({"Studies": 1, "Trials interrupted": len(others)})
 
 
-def _measure(seed: int, kills: int, seconds: float) -> dict:
+def _measure(arguments: str, seed: int, kills: int, seconds: float) -> dict:
     with tempfile.TemporaryDirectory() as out:
         start = time.perf_counter()
-        return survive(Path(out), np.random.default_rng(seed), kills, seconds) | Counter(
-            seconds=time.perf_counter() - start
-        )
+        tally = survive(arguments, Path(out), seed, kills, seconds)
+        return {**tally, "seconds": time.perf_counter() - start}
 
 
 if __name__ == "__main__":
@@ -79,10 +82,15 @@ if __name__ == "__main__":
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     # A run in the background would pass on to its children the order to ignore Ctrl-C.
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    unbroken = pages.cached(cache / "unbroken.json", lambda: _measure(0, 0, 0))["seconds"]
-    total = Counter()
-    while total["kills"] < 100:
-        seed = total["searches"]
-        total.update(pages.cached(cache / f"{seed}.json", lambda s=seed: _measure(s, 8, unbroken)))
-    del total["seconds"]
-    pages.publish("kills", [dict(total)])
+    moments = [f"{moment} the trials" for moment in ("Before", "Among", "After")]
+    rows = []
+    for name, (arguments, kills) in SEARCHES.items():
+        unbroken = pages.cached(cache / f"{name}.json", partial(_measure, arguments, 0, 0, 0))
+        total = Counter(dict.fromkeys(["Studies", "Kills", *moments, "Trials interrupted"], 0))
+        while (left := kills - total["Kills"]) > 0:
+            seed, most = total["Studies"], min(left, _MOST_KILLS_OF_ONE)
+            measure = partial(_measure, arguments, seed, most, unbroken["seconds"])
+            total.update(pages.cached(cache / f"{name}-{seed}.json", measure))
+        del total["seconds"]
+        rows.append({"Search": name, **total})
+    pages.publish("kills", rows)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 from collections.abc import Callable, Mapping
 from importlib import import_module
 from typing import Any
@@ -19,6 +20,9 @@ def lazy_exports(package: str, homes: Mapping[str, str], extra: str = "") -> Cal
 
 
 def import_from_extra(module: str, extra: str) -> Any:
+    # These imports make a million lasting objects, and the collector would walk them many times.
+    collecting = gc.isenabled()
+    gc.disable()
     try:
         return import_module(module)
     except ModuleNotFoundError as error:
@@ -29,3 +33,6 @@ def import_from_extra(module: str, extra: str) -> Any:
             f"run pip install '.[{extra}]' in a clone of optuna-whale.",
             name=error.name,
         ) from error
+    finally:
+        if collecting:
+            gc.enable()

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -20,6 +22,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
     os.environ.setdefault("TF_NUM_INTEROP_THREADS", "1")
     warnings.formatwarning = lambda message, *_, **__: f"optuna-whale: warning: {message}\n"
+    # Collecting TensorFlow's objects as the process ends would take two seconds.
+    atexit.register(gc.freeze)
     before = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         extra = command if command in ("lstm", "elman") else "all"

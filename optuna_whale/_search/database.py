@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import time
+import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -64,17 +65,24 @@ def explained(url: str | None) -> Iterator[None]:
         raise OSError(f"The database {without_password(url)} failed: {reason}") from None
 
 
+def _storage(url: str, **options: Any) -> optuna.storages.RDBStorage:
+    """Its connections close with it, or as the process ends, and SQLite then removes its log."""
+    storage = optuna.storages.RDBStorage(url, **options)
+    weakref.finalize(storage, storage.engine.dispose)
+    return storage
+
+
 def open_storage(url: str) -> optuna.storages.RDBStorage:
     if not is_server(url):
         engine = sqlalchemy.create_engine(url, connect_args={"timeout": _LOCKED_SECONDS})
         with engine.connect() as connection:
             # A write-ahead log is as safe, and makes each of a trial's many writes much cheaper.
             connection.exec_driver_sql("PRAGMA journal_mode=WAL")
-        return optuna.storages.RDBStorage(url, engine_kwargs={"pool": engine.pool})
+        return _storage(url, engine_kwargs={"pool": engine.pool})
     attempt = 0
     while True:
         try:
-            return optuna.storages.RDBStorage(
+            return _storage(
                 url,
                 engine_kwargs={"pool_pre_ping": True},
                 heartbeat_interval=HEARTBEAT_SECONDS,
@@ -99,7 +107,7 @@ def load_run_study(folder: Path, url: str | None) -> optuna.Study:
         raise FileNotFoundError(f"{folder} has no study.db; if it used --storage, give that.")
     result = folder / "result.json"
     name = read_json(result)["study_name"] if result.exists() else None
-    storage = optuna.storages.RDBStorage(url or sqlite_url(folder))
+    storage = _storage(url or sqlite_url(folder))
     names = optuna.get_all_study_names(storage)
     if name not in names and (name or len(names) != 1):
         raise ValueError(

@@ -90,8 +90,7 @@ class WhaleLSTMClassifier(ClassifierMixin, WorkflowEstimator):
     def _predicted(self, X: Any) -> tuple[np.ndarray, dict[str, Any]]:
         check_is_fitted(self, "model_")
         read = read_recordings(X, self._reading(self.model_.reading), labelled=False)
-        engine = self.get_params(deep=False)["engine"]
-        return self.model_.probabilities(read.test or read.cases, engine), read.places
+        return self.model_.probabilities(read.test or read.cases), read.places
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """One row per case, or per window of a table. A source with a test part gives that part."""

@@ -87,4 +87,4 @@ class Final:
         model = Classifier(networks, weights, lesson.scaler, objective.classes, self.reading)
         if self.test is None:
             return model, None
-        return model, model.probabilities(self.test, settings.engine).argmax(axis=1)
+        return model, model.probabilities(self.test).argmax(axis=1)

@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+import io
 import tempfile
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from zipfile import ZipFile
 
+import h5py
 import numpy as np
 
 from optuna_whale._data.scaling import Scaler
 from optuna_whale._data.sequences import Sequences
 from optuna_whale._data.settings import RecordingSettings
 from optuna_whale._search.folder import Writer, model_writers, read_model
-from optuna_whale.lstm._network import PADDING, Network, Weights, keras_model, member_variables
-from optuna_whale.lstm._training import make_engine, probabilities
+from optuna_whale.lstm._forward import forward
+from optuna_whale.lstm._network import PADDING, Network, Weights, keras_model, layer_names
 
 _FILE = "model.keras"
 
@@ -27,21 +30,18 @@ class Classifier:
     classes: np.ndarray
     reading: RecordingSettings
 
-    def probabilities(self, cases: Sequences, engine: str) -> np.ndarray:
+    def probabilities(self, cases: Sequences) -> np.ndarray:
         require_channels(cases, self.networks[0].channels)
         scaled = replace(cases, values=self.scaler.apply(cases.values))
-        votes = [
-            probabilities(make_engine(engine, network, weights), scaled)
-            for network, weights in zip(self.networks, self.weights, strict=True)
-        ]
-        return np.mean(votes, axis=0)
+        return np.mean([forward(weights, scaled) for weights in self.weights], axis=0)
 
     def keras_file(self) -> bytes:
         model = keras_model(self.networks)
         for i, network in enumerate(self.networks):
-            for variable, value in zip(
-                member_variables(model, i, network), self.weights[i], strict=True
-            ):
+            variables = [
+                v for name in layer_names(i, network) for v in model.get_layer(name).weights
+            ]
+            for variable, value in zip(variables, self.weights[i], strict=True):
                 variable.assign(value)
         with tempfile.TemporaryDirectory() as folder:
             model.save(Path(folder, _FILE))
@@ -65,18 +65,28 @@ class Classifier:
 
     @classmethod
     def load(cls, folder: Path) -> Classifier:
-        """Only numbers are read from the `.keras` file: the layers are built from the JSON."""
         stored = read_model(folder, "lstm", _FILE)
         networks = [Network(**network) for network in stored["networks"]]
-        model = keras_model(networks)
-        model.load_weights(folder / _FILE)
-        weights = [
-            [variable.numpy() for variable in member_variables(model, i, network)]
-            for i, network in enumerate(networks)
-        ]
+        weights = _read_weights(folder / _FILE, networks)
         classes = np.array(stored["classes"], stored["class_dtype"])
         reading = RecordingSettings(**stored["reading"])
         return cls(networks, weights, Scaler(**stored["scaler"]), classes, reading)
+
+
+def _read_weights(path: Path, networks: Sequence[Network]) -> list[Weights]:
+    """Only the numbers in a `.keras` file are read, so no code runs and Keras is not imported."""
+    with ZipFile(path) as archive, h5py.File(io.BytesIO(archive.read("model.weights.h5"))) as file:
+        layers = {
+            layer["vars"].attrs["name"]: layer.get("cell", layer)["vars"]
+            for layer in file["layers"].values()
+        }
+        members = []
+        for i, network in enumerate(networks):
+            arrays = [a for name in layer_names(i, network) for a in layers.get(name, {}).values()]
+            if [a.shape for a in arrays if not (a.external or a.is_virtual)] != network.shapes:
+                raise ValueError(f"{path} does not hold the weights that model.json describes.")
+            members.append([array[()] for array in arrays])
+    return members
 
 
 def require_channels(cases: Sequences, expected: int) -> None:

@@ -80,6 +80,6 @@ def keras_model(networks: Sequence[Network], seed: int | None = None) -> Any:
     return keras.Model(cases, votes[0] if len(votes) == 1 else keras.layers.Average()(votes))
 
 
-def member_variables(model: Any, index: int, network: Network) -> list[Any]:
-    names = [f"lstm_{index}_{i + 1}" for i in range(len(network.units))] + [f"softmax_{index}"]
-    return [variable for name in names for variable in model.get_layer(name).weights]
+def layer_names(index: int, network: Network) -> list[str]:
+    """Of the layers in `keras_model` that hold the weights of its network `index`."""
+    return [f"lstm_{index}_{i + 1}" for i in range(len(network.units))] + [f"softmax_{index}"]

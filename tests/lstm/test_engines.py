@@ -52,7 +52,20 @@ def test_both_engines_train_to_the_same_weights_and_predictions(setting):
 def test_stock_layers_qualify_for_cudnn():
     for layer in keras_model([Network(2, [4, 3], 2, 0.3)]).layers:
         if isinstance(layer, keras.layers.LSTM):
-            assert getattr(layer.output, "_keras_mask", None) is None
             config = layer.get_config()
             assert (config["activation"], config["recurrent_activation"]) == ("tanh", "sigmoid")
             assert (config["recurrent_dropout"], config["unroll"], config["use_bias"]) == (0, 0, 1)
+
+
+def test_no_mask_reaches_an_lstm_layer(monkeypatch):
+    """With one, only Keras's TensorFlow backend would use cuDNN."""
+    masks, call = [], keras.layers.LSTM.call
+
+    def spy(self, sequences, initial_state=None, mask=None, training=False):
+        masks.append(mask)
+        return call(self, sequences, initial_state, mask, training)
+
+    model = keras_model([Network(2, [4, 3], 2, 0.3)])
+    monkeypatch.setattr(keras.layers.LSTM, "call", spy)
+    model(np.array([[[1, 2], [PADDING, PADDING]]], np.float32))
+    assert masks == [None, None]
