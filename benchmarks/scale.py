@@ -10,13 +10,15 @@ import time
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import optuna
 
 from benchmarks import pages
-from optuna_whale._search.database import StudyPlan, sqlite_url
+from optuna_whale._search.database import StudyPlan, load_run_study, sqlite_url
 from optuna_whale._search.runner import run_search
 
 TRIALS = 200
+REPEATS = 2
 
 
 def _span(trials: list[optuna.trial.FrozenTrial]) -> float:
@@ -35,26 +37,28 @@ def throughput(url: str | None, workers: int) -> float:
     return TRIALS / _span(run_search(plan, objective, TRIALS, workers=workers).trials)
 
 
-def search_seconds(workers: int, trials: int, epochs: int) -> list[float]:
-    """The whole command, and its trials alone. One structure is fixed, so the work is equal."""
-    fixed = ["layers=2", "units_1=64", "units_2=32", "batch_size=32", f"epochs={epochs}"]
+def search_seconds(arguments: list[str], workers: int) -> list[float]:
+    """The whole command, and its trials alone.
+
+    The random sampler's trials follow from their numbers, so any workers get the same work.
+    """
     with tempfile.TemporaryDirectory() as out:
-        command = [sys.executable, "-m", "optuna_whale", "lstm", "demo:sensors", "--out", out]
-        command += ["--no-prune", "--no-baseline", "--quiet", "--workers", str(workers)]
-        command += [f"--trials={trials}", *(f"--set={setting}" for setting in fixed)]
-        cores = sorted(os.sched_getaffinity(0))[:workers]
+        command = [sys.executable, "-m", "optuna_whale", *arguments, "--out", out, "--quiet"]
+        command += ["--sampler=random", f"--workers={workers}"]
+        pin = partial(os.sched_setaffinity, 0, sorted(os.sched_getaffinity(0))[:workers])
         start = time.perf_counter()
-        subprocess.run(
-            command,
-            check=True,
-            capture_output=True,
-            preexec_fn=partial(os.sched_setaffinity, 0, cores),
-        )
-        seconds = time.perf_counter() - start
-        return [
-            seconds,
-            _span(optuna.load_study(study_name="lstm", storage=sqlite_url(Path(out))).trials),
-        ]
+        subprocess.run(command, check=True, capture_output=True, preexec_fn=pin)
+        return [time.perf_counter() - start, _span(load_run_study(Path(out), None).trials)]
+
+
+def searches(data_dir: Path) -> dict[str, list[str]]:
+    sensors = ["lstm", "demo:sensors", "--no-prune", "--trials=32", "--set=epochs=10"]
+    tetouan = [str(data_dir / "regression/tetouan.csv"), "--target=Zone 1 Power Consumption"]
+    return {
+        "LSTM on the vowels, 64 trials": ["lstm", "demo:vowels", "--no-prune"],
+        "LSTM on the sensors, 32 trials of 10 epochs": sensors,
+        "Elman on Tetouan, 32 trials": ["elman", *tetouan, "--date-order=mdy"],
+    }
 
 
 if __name__ == "__main__":
@@ -74,19 +78,20 @@ if __name__ == "__main__":
         pages.publish("storage", rows)
     if "workers" in given.only:
         rows = []
-        for trials, epochs in ((64, 5), (48, 14)):
-            one, two = (
+        for name, arguments in searches(given.data_dir).items():
+            runs = [
                 pages.cached(
-                    given.cache / f"workers-{n}-{epochs}.json",
-                    partial(search_seconds, n, trials, epochs),
+                    given.cache / f"workers-{name}-{workers}-{repeat}.json",
+                    partial(search_seconds, arguments, workers),
                 )
-                for n in (1, 2)
-            )
-            timed = zip(
-                ("The whole command", "From the first trial to the last"), one, two, strict=True
-            )
+                for repeat in range(REPEATS)
+                for workers in (1, 2)
+            ]
+            one, two = np.reshape(runs, (REPEATS, 2, 2)).mean(axis=0)
+            labels = "The whole command", "From the first trial to the last"
+            timed = zip(labels, one, two, strict=True)
             rows.append(
-                {"Trials × epochs": f"{trials} × {epochs}"}
+                {"Search": name}
                 | {label: f"{a:.0f} s / {b:.0f} s = {a / b:.2f}×" for label, a, b in timed}
             )
         pages.publish("workers", rows)

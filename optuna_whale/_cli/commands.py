@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import os
 import shlex
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
+
+import joblib
 
 from optuna_whale import elman, lstm, visualization
 from optuna_whale._cli import comparing
@@ -13,6 +16,7 @@ from optuna_whale._data.export import csv_writer
 from optuna_whale._search.database import explained, load_run_study, sqlite_url, without_password
 from optuna_whale._search.folder import read_json, replace_files
 from optuna_whale._search.follow_up import narrow_space
+from optuna_whale._search.pool import tensorflow_environment
 from optuna_whale._search.results import headline, score_table
 from optuna_whale._search.settings import CompareSettings
 
@@ -20,6 +24,8 @@ _MOST_PARAMS_SHOWN = 12
 
 
 def run(command: str, arguments: dict[str, Any]) -> None:
+    for name, value in tensorflow_environment(joblib.cpu_count()).items():
+        os.environ.setdefault(name, value)
     if command == "predict":
         _predict(**arguments)
     elif command == "report":

@@ -20,7 +20,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     # TensorFlow reads these when it is imported. oneDNN announces itself whatever the log level.
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
-    os.environ.setdefault("TF_NUM_INTEROP_THREADS", "1")
     warnings.formatwarning = lambda message, *_, **__: f"optuna-whale: warning: {message}\n"
     # Collecting TensorFlow's objects as the process ends would take two seconds.
     atexit.register(gc.freeze)

@@ -23,8 +23,6 @@ _THREAD_VARIABLES = (
     "NUMBA_NUM_THREADS",
     "OMP_NUM_THREADS",
     "OPENBLAS_NUM_THREADS",
-    "TF_NUM_INTEROP_THREADS",
-    "TF_NUM_INTRAOP_THREADS",
 )
 _POLL_SECONDS = 0.5
 # A worker that dies this often while nothing is gained is not replaced again.
@@ -42,9 +40,21 @@ def _gpus() -> list[str]:
         return []
 
 
+def tensorflow_environment(cores: int) -> dict[str, str]:
+    """For a process of our own. TensorFlow reads these as it starts."""
+    return {
+        # Reuses the CPU's buffers: mapping them anew can be half of a large batch's time.
+        "TF_CPU_ALLOCATOR_USE_BFC": "true",
+        # The LSTM's two shards run side by side, each on half of the cores.
+        "TF_NUM_INTEROP_THREADS": str(min(cores, 2)),
+        "TF_NUM_INTRAOP_THREADS": str(max(cores // 2, 1)),
+    }
+
+
 def worker_environment(index: int, workers: int) -> dict[str, str]:
     """An equal share of the cores, and the GPUs dealt out in turn."""
-    environment = dict.fromkeys(_THREAD_VARIABLES, str(max(joblib.cpu_count() // workers, 1)))
+    cores = max(joblib.cpu_count() // workers, 1)
+    environment = dict.fromkeys(_THREAD_VARIABLES, str(cores)) | tensorflow_environment(cores)
     environment["TF_FORCE_GPU_ALLOW_GROWTH"] = "true"
     if len(gpus := _gpus()) > 1:
         environment["CUDA_VISIBLE_DEVICES"] = gpus[index % len(gpus)]

@@ -23,6 +23,10 @@ def judging_metric(result: Mapping[str, Any]) -> str:
     return metric if metric in result["test"] else next(iter(result["test"]))
 
 
+def baseline_wins(name: str, metric: str, theirs: float, ours: float) -> str:
+    return f"The {name} baseline wins: its test {metric} is {theirs:.4g}, against {ours:.4g}."
+
+
 def score_table(result: Mapping[str, Any]) -> pd.DataFrame:
     rows = {"tuned model": result["test"]}
     if seeds := result.get("test_seeds"):

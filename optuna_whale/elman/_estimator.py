@@ -18,6 +18,8 @@ from optuna_whale._data.series import Series, as_table, read_series
 from optuna_whale._data.settings import SeriesSettings
 from optuna_whale._search.estimator import WorkflowEstimator
 from optuna_whale._search.follow_up import best_distinct
+from optuna_whale._search.pool import open_pool
+from optuna_whale._search.settings import SearchSettings
 from optuna_whale.elman._final import Final
 from optuna_whale.elman._model import Forecaster
 from optuna_whale.elman._objectives import ElmanObjective, ElmanWeightsObjective
@@ -70,12 +72,14 @@ class WhaleElmanRegressor(RegressorMixin, WorkflowEstimator):
             problem
         )
         self._say(problem.summary)
-        self._search(objective, SEARCH[settings.recipe, final.search])
-
-        self._say("Refitting the best trials on the training and validation rows.")
-        trials = best_distinct(self.study_, final.ensemble or ENSEMBLE[settings.recipe])
-        outcome = Final(problem, objective, trials, final)
+        with open_pool(self._options(SearchSettings).n_jobs) as pool:
+            self._search(objective, SEARCH[settings.recipe, final.search])
+            self._say("Refitting the best trials on the training and validation rows.")
+            trials = best_distinct(self.study_, final.ensemble or ENSEMBLE[settings.recipe])
+            outcome = Final(problem, objective, trials, final, pool)
+            tested, columns = outcome.test() if problem.split["test"] else ({}, {})
         self.model_, self.history_ = outcome.model, problem.whole
+        self.test_forecast_ = pd.DataFrame(columns)
         self.result_ |= {
             "target": problem.reading.target,
             "horizon": reading.horizon,
@@ -84,12 +88,8 @@ class WhaleElmanRegressor(RegressorMixin, WorkflowEstimator):
             "validation": {settings.metric: objective.validation_score(trials[0])},
             "test": {},
             "baselines": {},
+            **tested,
         }
-        self.test_forecast_ = pd.DataFrame()
-        if problem.split["test"]:
-            result, columns = outcome.test()
-            self.result_ |= result
-            self.test_forecast_ = pd.DataFrame(columns)
         self._publish(lambda: self.model_.writers() | {"test.csv": csv_writer(self.test_forecast_)})
         return self
 

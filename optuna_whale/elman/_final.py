@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 from optuna.trial import FrozenTrial
 from threadpoolctl import threadpool_limits
 
+from optuna_whale._search.pool import Pool
+from optuna_whale._search.results import baseline_wins
 from optuna_whale.elman._baselines import baseline_forecasts
 from optuna_whale.elman._intervals import Intervals
 from optuna_whale.elman._model import Forecaster, mean_output, quantile_name
@@ -23,7 +26,7 @@ from optuna_whale.elman._training import CONTEXT_STEPS, Lesson
 def _verdict(ours: float, baselines: dict[str, float]) -> str:
     name = min(baselines, key=baselines.__getitem__)
     if (best := baselines[name]) <= ours:
-        return f"The {name} baseline wins: its test RMSE is {best:.4g}, against {ours:.4g}."
+        return baseline_wins(name, "RMSE", best, ours)
     return f"Test RMSE is {1 - ours / best:.1%} below the best baseline's ({name})."
 
 
@@ -34,9 +37,10 @@ class Final:
         objective: ElmanObjective | ElmanWeightsObjective,
         trials: Sequence[FrozenTrial],
         settings: FinalSettings,
+        pool: Pool,
     ) -> None:
         self._problem, self._objective, self._trials = problem, objective, trials
-        self._settings = settings
+        self._settings, self._pool = settings, pool
         self._truth = problem.whole.target[problem.test_start :]
         self.model, lesson = self._refit(0, len(problem.known))
         if settings.quantiles:
@@ -56,7 +60,9 @@ class Final:
             lesson = Lesson.of(
                 series, problem.layout, span, searched.lags, searched.power, problem.settings
             )
-            members = [self._objective.refit(trial, lesson) for trial in self._trials]
+            members = self._pool.run(
+                [partial(self._objective.refit, trial, lesson) for trial in self._trials]
+            )
         until = float(series.times[-1]) if series.dated else None
         return Forecaster(
             lesson.frontend, members, None, problem.reading, series.step, until

@@ -1,16 +1,20 @@
 """Training on the CPU with TensorFlow's fused LSTM kernel.
 
 A whole epoch is one graph call. Every size is a tensor, so one trace per depth serves all trials,
-and the weights are one flat vector, so that no trial leaves variables behind.
+and the weights are one flat vector, so that no trial leaves variables behind. The kernel's steps
+are too small to share between threads, so with a second core each batch is cut into two shards.
 """
 
 from __future__ import annotations
 
 import math
-from functools import cache
+import os
+from collections.abc import Iterator
+from functools import cache, partial
 from itertools import pairwise
 from typing import Any
 
+import joblib
 import numpy as np
 import tensorflow as tf
 
@@ -76,14 +80,40 @@ def loss_gradient(flat: Any, sizes: Any, batch: Any, targets: Any, dropout: Any)
     return tape.gradient(loss, flat)
 
 
-def _epoch(state: Any, sizes: Any, data: Any, targets: Any, size: Any, rate: Any, drop: Any) -> Any:
+def _shards(data: Any, first: Any, end: Any, count: int) -> Iterator[tuple[Any, Any]]:
+    """Equal parts of the cases from `first` to `end`, each with its cases' numbers.
+
+    Numbers from `end` on stand for repeats of the last case, which only fill a part up.
+    """
     values, starts, lengths = data
-    dropout, seed = drop
+    each = (end - first + count - 1) // count
+    for shard in range(count):
+        numbers = first + shard * each + tf.range(each)
+        rows = tf.minimum(numbers, end - 1)
+        yield (values, tf.gather(starts, rows), tf.gather(lengths, rows)), numbers
+
+
+def _predict(shards: int, flat: Any, sizes: Any, data: Any) -> Any:
+    cases = tf.size(data[1])
+    logits = [_logits(flat, sizes, batch) for batch, _ in _shards(data, 0, cases, shards)]
+    return tf.nn.softmax(tf.concat(logits, axis=0)[:cases])
+
+
+def _epoch(
+    shards: int, state: Any, sizes: Any, data: Any, targets: Any, size: Any, rate: Any, drop: Any
+) -> Any:
+    cases, (dropout, seed) = tf.size(data[1]), drop
 
     def update(first: Any, flat: Any, m: Any, v: Any, step: Any) -> Any:
-        rows, step = slice(first, first + size), step + 1
-        batch, noise = (values, starts[rows], lengths[rows]), (dropout, tf.stack([seed, step]))
-        g = loss_gradient(flat, sizes, batch, targets[rows], noise)
+        end, step, parts = tf.minimum(first + size, cases), step + 1, []
+        for i, (batch, numbers) in enumerate(_shards(data, first, end, shards)):
+            share = tf.cast(tf.size(numbers) / (end - first), tf.float32)
+            weights = tf.where(numbers < end, share, 0)[:, None]
+            wanted = weights * tf.gather(targets, tf.minimum(numbers, end - 1))
+            # Each layer of each shard has a seed of its own.
+            noise = dropout, tf.stack([seed + i * sizes.shape[0], step])
+            parts.append(loss_gradient(flat, sizes, batch, wanted, noise))
+        g = tf.add_n(parts)
         m, v = m + (g - m) * (1 - _BETA_1), v + (g * g - v) * (1 - _BETA_2)
         t = tf.cast(step, tf.float32)
         alpha = rate * tf.sqrt(1 - _BETA_2**t) / (1 - _BETA_1**t)
@@ -91,24 +121,33 @@ def _epoch(state: Any, sizes: Any, data: Any, targets: Any, size: Any, rate: Any
         return first + size, *(tf.reshape(x, [-1]) for x in (moved, m, v)), step
 
     return tf.while_loop(
-        lambda first, *_: first < tf.size(starts), update, (0, *state), parallel_iterations=1
+        lambda first, *_: first < cases, update, (0, *state), parallel_iterations=1
     )[1:]
 
 
 @cache
-def _graphs(depth: int) -> tuple[Any, Any]:
+def _graphs(depth: int, shards: int) -> tuple[Any, Any]:
     floats, ints = tf.TensorSpec([None]), tf.TensorSpec([None], tf.int32)
     number, integer = tf.TensorSpec([]), tf.TensorSpec([], tf.int32)
     sizes, table = tf.TensorSpec([depth + 2], tf.int32), tf.TensorSpec([None, None])
     data, state = (table, ints, ints), (floats, floats, floats, integer)
 
     def trace(function: Any, *signature: Any) -> Any:
-        return tf.function(function, autograph=False).get_concrete_function(*signature)
+        graph = tf.function(partial(function, shards), autograph=False)
+        return graph.get_concrete_function(*signature)
 
     return (
         trace(_epoch, state, sizes, data, table, integer, number, (number, integer)),
-        trace(lambda *given: tf.nn.softmax(_logits(*given)), floats, sizes, data),
+        trace(_predict, floats, sizes, data),
     )
+
+
+@cache
+def _shard_count() -> int:
+    """Two if TensorFlow can run two operations at once. More have not been measured."""
+    asked = tf.config.threading.get_inter_op_parallelism_threads()
+    threads = asked or int(os.environ.get("TF_NUM_INTEROP_THREADS") or 0)
+    return 1 if threads == 1 or joblib.cpu_count() == 1 else 2
 
 
 def _real_weights(network: Network) -> np.ndarray:
@@ -129,7 +168,7 @@ def _real_weights(network: Network) -> np.ndarray:
 class FusedEngine:
     def __init__(self, network: Network, weights: Weights, seed: int) -> None:
         self._network, self._seed = network, seed
-        self._epoch, self._predict = _graphs(len(network.units))
+        self._epoch, self._predict = _graphs(len(network.units), _shard_count())
         self._real = _real_weights(network)
         even = [n + n % 2 for n in (network.channels, *network.units)]
         self._sizes = tf.constant([*even, network.classes])

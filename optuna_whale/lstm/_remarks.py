@@ -9,7 +9,7 @@ import numpy as np
 
 from optuna_whale._data.scaling import Scaler
 from optuna_whale._data.sequences import Sequences
-from optuna_whale._search.results import judging_metric
+from optuna_whale._search.results import baseline_wins, judging_metric
 
 # A channel has drifted if its test mean is this many training deviations from its training mean.
 _DRIFT = 2.0
@@ -19,7 +19,7 @@ def baseline_remarks(result: Mapping[str, Any]) -> list[str]:
     metric = judging_metric(result)
     ours = result["test"][metric]
     return [
-        f"The {name} baseline wins: its test {metric} is {scores[metric]:.4g}, against {ours:.4g}."
+        baseline_wins(name, metric, scores[metric], ours)
         for name, scores in result["baselines"].items()
         if scores[metric] > ours
     ]

@@ -36,17 +36,23 @@ def test_gradients_match_keras_with_unequal_lengths_and_class_weights(setting):
     assert found.numpy() == pytest.approx(expected, abs=1e-6)
 
 
-def test_both_engines_train_to_the_same_weights_and_predictions(setting):
+@pytest.mark.parametrize(("shards", "batch_size"), [(1, 16), (2, 16), (2, 59)])
+def test_both_engines_train_to_the_same_weights_and_predictions(
+    setting, shards, batch_size, monkeypatch
+):
+    """Batches of 59 and of 1 do not split evenly."""
+    monkeypatch.setattr(_fused, "_shard_count", lambda: shards)
     network, weights, data, targets = setting
     fused, stock = _fused.FusedEngine(network, weights, 0), KerasEngine(network, weights, 0)
     for engine in (fused, stock):
         for rate in (0.01, 0.005):
-            engine.train(data, targets, 16, rate)
+            engine.train(data, targets, batch_size, rate)
     for ours, theirs, first in zip(fused.weights(), stock.weights(), weights, strict=True):
         assert ours == pytest.approx(theirs, abs=2e-4)
         assert np.abs(ours - first).max() > 0.01
     assert fused.predict(data) == pytest.approx(stock.predict(data), abs=1e-4)
-    assert stock.predict(data[:1]) == pytest.approx(stock.predict(data)[:1], abs=1e-6)
+    for engine in (fused, stock):
+        assert engine.predict(data[:1]) == pytest.approx(engine.predict(data)[:1], abs=1e-6)
 
 
 def test_stock_layers_qualify_for_cudnn():

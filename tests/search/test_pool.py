@@ -14,7 +14,8 @@ def test_workers_share_the_cores_and_the_gpus(monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3,5")
     environments = [worker_environment(i, 3) for i in range(3)]
     assert [e["CUDA_VISIBLE_DEVICES"] for e in environments] == ["3", "5", "3"]
-    assert environments[0]["OMP_NUM_THREADS"] == environments[0]["TF_NUM_INTRAOP_THREADS"] == "2"
+    assert environments[0]["OMP_NUM_THREADS"] == environments[0]["TF_NUM_INTEROP_THREADS"] == "2"
+    assert environments[0]["TF_NUM_INTRAOP_THREADS"] == "1"
 
 
 def test_gpus_are_those_that_the_driver_lists(monkeypatch, tmp_path):
