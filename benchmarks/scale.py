@@ -18,7 +18,7 @@ from optuna_whale._search.database import StudyPlan, load_run_study, sqlite_url
 from optuna_whale._search.runner import run_search
 
 TRIALS = 200
-REPEATS = 2
+REPEATS = 3
 
 
 def _span(trials: list[optuna.trial.FrozenTrial]) -> float:

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from functools import partial
 from typing import Any, TypeVar
 
 import joblib
@@ -76,6 +77,17 @@ class Pool:
     def __init__(self, workers: int) -> None:
         self.workers = workers
         self._executors: dict[int, Any] = {}
+        self._booked: list[tuple[Callable[[], Any], Future[Any]]] = []
+
+    def book(self, task: Callable[[], T]) -> Callable[[], T]:
+        """Put `task` first in the next `run`. After that, call what this returns for its result.
+
+        One worker gains nothing by that, and runs the task only when its result is asked for.
+        """
+        if self.workers == 1:
+            return task
+        self._booked.append((task, Future()))
+        return partial(self._booked[-1][1].result, timeout=0)
 
     def run(
         self, tasks: Sequence[Callable[[], T]], progress: Callable[[], int] = lambda: 0
@@ -83,6 +95,13 @@ class Pool:
         """The tasks' results. `progress` is called meanwhile, and counts what they have done."""
         if self.workers == 1:
             return [task() for task in tasks]
+        booked, self._booked = self._booked, []
+        results = self._hand_out([*(task for task, _ in booked), *tasks], progress)
+        for _, future in booked:
+            future.set_result(results.pop(0))
+        return results
+
+    def _hand_out(self, tasks: Sequence[Callable[[], T]], progress: Callable[[], int]) -> list[T]:
         backend = joblib.parallel.get_active_backend()[0]
         if isinstance(backend, joblib.parallel.LokyBackend):
             return self._run_here(tasks, progress)

@@ -20,7 +20,7 @@ from optuna_whale._search.estimator import WorkflowEstimator
 from optuna_whale._search.follow_up import best_distinct
 from optuna_whale._search.pool import open_pool
 from optuna_whale._search.settings import SearchSettings
-from optuna_whale.elman._final import Final
+from optuna_whale.elman._final import Final, book_baselines
 from optuna_whale.elman._model import Forecaster
 from optuna_whale.elman._objectives import ElmanObjective, ElmanWeightsObjective
 from optuna_whale.elman._problem import FEWEST_TAUGHT, Problem
@@ -73,11 +73,12 @@ class WhaleElmanRegressor(RegressorMixin, WorkflowEstimator):
         )
         self._say(problem.summary)
         with open_pool(self._options(SearchSettings).n_jobs) as pool:
+            baselines = book_baselines(problem, final, pool)
             self._search(objective, SEARCH[settings.recipe, final.search])
             self._say("Refitting the best trials on the training and validation rows.")
             trials = best_distinct(self.study_, final.ensemble or ENSEMBLE[settings.recipe])
             outcome = Final(problem, objective, trials, final, pool)
-            tested, columns = outcome.test() if problem.split["test"] else ({}, {})
+            tested, columns = outcome.test(baselines()) if problem.split["test"] else ({}, {})
         self.model_, self.history_ = outcome.model, problem.whole
         self.test_forecast_ = pd.DataFrame(columns)
         self.result_ |= {

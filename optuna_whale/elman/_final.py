@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -21,6 +21,20 @@ from optuna_whale.elman._problem import Problem
 from optuna_whale.elman._scores import NEAR_ZERO, percentage_weights, scores
 from optuna_whale.elman._settings import FinalSettings
 from optuna_whale.elman._training import CONTEXT_STEPS, Lesson
+
+# The baselines are about a third of a long run. Among more workers than this, one would still be
+# at them when the search ends, so they are fitted afterwards, on all the cores.
+_MOST_WORKERS_BESIDE = 3
+
+
+def book_baselines(
+    problem: Problem, settings: FinalSettings, pool: Pool
+) -> Callable[[], dict[str, np.ndarray]]:
+    """Called before the search. After the refit, what it returns gives the baselines' forecasts."""
+    if not (settings.baseline and problem.split["test"]):
+        return dict
+    task = partial(baseline_forecasts, problem)
+    return pool.book(task) if pool.workers <= _MOST_WORKERS_BESIDE else task
 
 
 def _verdict(ours: float, baselines: dict[str, float]) -> str:
@@ -68,13 +82,15 @@ class Final:
             lesson.frontend, members, None, problem.reading, series.step, until
         ), lesson
 
-    def test(self) -> tuple[dict[str, Any], dict[str, Any]]:
-        """The entries of result.json, and the test steps' forecasts as columns."""
+    def test(self, simple: dict[str, np.ndarray]) -> tuple[dict[str, Any], dict[str, Any]]:
+        """The entries of result.json, and the test steps' forecasts as columns.
+
+        `simple` holds the baselines' forecasts.
+        """
         problem, truth, test = self._problem, self._truth, slice(self._problem.test_start, None)
         whole = self.model.forecast(problem.whole, len(problem.known))
         columns = {name: values[test] for name, values in whole.items()}
         own = scores(truth, columns["forecast"])
-        simple = baseline_forecasts(problem) if self._settings.baseline else {}
         baselines = {name: scores(truth, forecast) for name, forecast in simple.items()}
         result: dict[str, Any] = {"test": own, "baselines": baselines, "remarks": []}
         remark = result["remarks"].append

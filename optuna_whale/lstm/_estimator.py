@@ -71,13 +71,12 @@ class WhaleLSTMClassifier(ClassifierMixin, WorkflowEstimator):
 
         published = {"coefficients": "vector"} if settings.recipe == "published" else {}
         with open_pool(search.n_jobs) as pool:
+            ending = Final(objective, read.settings, test_cases, final, pool)
             self._search(objective, SEARCH[settings.recipe], pruner=objective.pruner, **published)
             winners = best_distinct(self.study_, final.ensemble)
             self._say("Refitting the best configuration on the training and validation cases.")
             self.classes_ = objective.classes
-            self.model_, tested = Final(objective, read.settings, test_cases, final).run(
-                winners, pool
-            )
+            self.model_, tested = ending.run(winners)
             validation = {objective.metric.name: winners[0].user_attrs["score"]}
             self.result_ |= {"split": split, "validation": validation, **tested}
             if test_cases is not None:

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property, partial
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -26,65 +25,73 @@ Course = tuple[Mapping[str, Any], Sequence[float]]
 Refit = tuple[Classifier, np.ndarray | None]
 
 
-@dataclass(frozen=True)
 class Final:
-    objective: LSTMObjective
-    reading: RecordingSettings
-    test: Sequences | None
-    settings: FinalSettings
+    """Made before the search, so that the workers can train the fixed baseline beside it."""
 
-    def run(self, trials: Sequence[FrozenTrial], pool: Pool) -> tuple[Classifier, dict[str, Any]]:
-        """The trials' model, and its entries of result.json. The trainings run side by side."""
+    def __init__(
+        self,
+        objective: LSTMObjective,
+        reading: RecordingSettings,
+        test: Sequences | None,
+        settings: FinalSettings,
+        pool: Pool,
+    ) -> None:
+        self._objective, self._test, self._pool = objective, test, pool
+        self._refit = partial(_refit, objective, reading, test)
+        self._seeds = 1 if test is None else settings.test_seeds
+        self._baseline: Callable[[], np.ndarray | None] = lambda: None
+        if settings.baseline and test is not None:
+            self._baseline = pool.book(partial(_baseline, objective, self._refit))
+
+    def run(self, trials: Sequence[FrozenTrial]) -> tuple[Classifier, dict[str, Any]]:
+        """The trials' model, and its entries of result.json."""
         courses = [(trial.params, trial.user_attrs["schedule"]) for trial in trials]
-        if self.test is None:
-            return pool.run([partial(self._refit, courses)])[0][0], {"test": {}, "baselines": {}}
-        seeds = self.settings.test_seeds
-        tasks: list[Any] = [self._baseline] if self.settings.baseline else []
-        done = pool.run(tasks + [partial(self._refit, courses, i) for i in range(seeds)])
-        models, predictions = zip(*done[-seeds:], strict=True)
-
-        matrices = [self._matrix(predicted) for predicted in predictions]
-        commonest = np.full(len(self.test), np.bincount(self.objective.cases.labels).argmax())
-        baselines = {"majority": commonest}
-        if self.settings.baseline and done[0] is not None:
-            baselines["fixed"] = done[0][1]
+        refits = self._pool.run([partial(self._refit, courses, i) for i in range(self._seeds)])
+        models, predictions = zip(*refits, strict=True)
+        if self._test is None:
+            return models[0], {"test": {}, "baselines": {}}
+        # A class that only the test data has can never be predicted, and counts against the score.
+        labels = pd.Index(self._objective.classes).append(pd.Index(self._test.labels)).unique()
+        truth = labels.get_indexer(self._test.labels)
+        commonest = np.full(len(truth), np.bincount(self._objective.cases.labels).argmax())
+        simple = {"majority": commonest, "fixed": self._baseline()}
+        matrices = [confusion(truth, predicted, len(labels)) for predicted in predictions]
         result: dict[str, Any] = {
             "test": scores(matrices[0]),
-            "baselines": {name: scores(self._matrix(p)) for name, p in baselines.items()},
-            "confusion": {"labels": list(map(str, self._labels)), "counts": matrices[0].tolist()},
+            "baselines": {
+                name: scores(confusion(truth, predicted, len(labels)))
+                for name, predicted in simple.items()
+                if predicted is not None
+            },
+            "confusion": {"labels": list(map(str, labels)), "counts": matrices[0].tolist()},
         }
-        if seeds > 1:
+        if self._seeds > 1:
             runs = pd.DataFrame(map(scores, matrices))
             mean, deviation = runs.mean().to_dict(), runs.std().to_dict()
-            result["test_seeds"] = {"n": seeds, "mean": mean, "std": deviation}
+            result["test_seeds"] = {"n": self._seeds, "mean": mean, "std": deviation}
         return models[0], result
 
-    @cached_property
-    def _labels(self) -> pd.Index:
-        """A class that only the test data has is never predicted, and counts against the score."""
-        assert self.test is not None
-        return pd.Index(self.objective.classes).append(pd.Index(self.test.labels)).unique()
 
-    def _matrix(self, predicted: np.ndarray) -> np.ndarray:
-        assert self.test is not None
-        return confusion(self._labels.get_indexer(self.test.labels), predicted, len(self._labels))
+def _baseline(objective: LSTMObjective, refit: Callable[..., Refit]) -> np.ndarray | None:
+    """The class that the fixed baseline gives each test case, or None if it diverges."""
+    *_, (_, trainings) = objective.progress(BASELINE)
+    return refit([(BASELINE, typical_schedule(trainings))])[1] if trainings else None
 
-    def _baseline(self) -> Refit | None:
-        """None if it diverges."""
-        *_, (_, trainings) = self.objective.progress(BASELINE)
-        return self._refit([(BASELINE, typical_schedule(trainings))]) if trainings else None
 
-    def _refit(self, courses: Sequence[Course], seed_offset: int = 0) -> Refit:
-        objective, settings = self.objective, self.objective.settings
-        lesson = Lesson.of(objective.cases, len(objective.classes), settings)
-        networks, weights = [], []
-        for params, schedule in courses:
-            learner = Learner(lesson, params, settings.engine, settings.seed + seed_offset)
-            networks.append(learner.network)
-            weights.append(learner.follow(schedule, averaged=settings.recipe == "default"))
-            if not all(np.isfinite(w).all() for w in weights[-1]):
-                raise ValueError("The final training diverged; lower the range of learning_rate.")
-        model = Classifier(networks, weights, lesson.scaler, objective.classes, self.reading)
-        if self.test is None:
-            return model, None
-        return model, model.probabilities(self.test).argmax(axis=1)
+def _refit(
+    objective: LSTMObjective,
+    reading: RecordingSettings,
+    test: Sequences | None,
+    courses: Sequence[Course],
+    seed_offset: int = 0,
+) -> Refit:
+    settings, networks, weights = objective.settings, [], []
+    lesson = Lesson.of(objective.cases, len(objective.classes), settings)
+    for params, schedule in courses:
+        learner = Learner(lesson, params, settings.engine, settings.seed + seed_offset)
+        networks.append(learner.network)
+        weights.append(learner.follow(schedule, averaged=settings.recipe == "default"))
+        if not all(np.isfinite(w).all() for w in weights[-1]):
+            raise ValueError("The final training diverged; lower the range of learning_rate.")
+    model = Classifier(networks, weights, lesson.scaler, objective.classes, reading)
+    return model, None if test is None else model.probabilities(test).argmax(axis=1)

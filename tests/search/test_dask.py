@@ -10,9 +10,7 @@ def test_an_estimator_runs_its_trials_on_a_dask_cluster(load):
 
         study.set_user_attr("ran on", get_worker().address)
 
-    model = WhaleElmanRegressor(
-        target="load", n_trials=6, n_jobs=2, baseline=False, callbacks=[sign]
-    )
+    model = WhaleElmanRegressor(target="load", n_trials=6, n_jobs=2, callbacks=[sign])
     options = {
         "n_workers": 2,
         "threads_per_worker": 1,
@@ -23,3 +21,4 @@ def test_an_estimator_runs_its_trials_on_a_dask_cluster(load):
         model.fit(load)
         assert model.study_.user_attrs["ran on"] in client.nthreads()
     assert len(model.study_.trials) == model.result_["n_trials"] == 6
+    assert "boosting" in model.result_["baselines"]

@@ -165,7 +165,7 @@ def test_a_server_restart_loses_no_trial(postgres, bowl):
 
 
 def test_many_workers_on_a_server_lose_and_repeat_nothing(postgres, bowl):
-    """WHALE_FULL_SCALE=1 runs it with 16 workers and 2,000 trials, which takes minutes."""
+    """With WHALE_FULL_SCALE=1, as in .ci/run, it has 16 workers and 2,000 trials."""
     workers, total = (16, 2000) if os.environ.get("WHALE_FULL_SCALE") else (4, 100)
     ended = []
 
