@@ -14,11 +14,10 @@ import numpy as np
 import optuna
 
 from benchmarks import pages
-from optuna_whale._search.database import StudyPlan, load_run_study, sqlite_url
+from optuna_whale._search.database import StudyPlan, sqlite_url
 from optuna_whale._search.runner import run_search
 
 TRIALS = 200
-REPEATS = 3
 
 
 def _span(trials: list[optuna.trial.FrozenTrial]) -> float:
@@ -37,27 +36,26 @@ def throughput(url: str | None, workers: int) -> float:
     return TRIALS / _span(run_search(plan, objective, TRIALS, workers=workers).trials)
 
 
-def search_seconds(arguments: list[str], workers: int) -> list[float]:
-    """The whole command, and its trials alone.
-
-    The random sampler's trials follow from their numbers, so any workers get the same work.
-    """
+def search_seconds(arguments: list[str], workers: int) -> float:
+    """The random sampler's trials follow from their numbers, so any workers get the same work."""
     with tempfile.TemporaryDirectory() as out:
         command = [sys.executable, "-m", "optuna_whale", *arguments, "--out", out, "--quiet"]
         command += ["--sampler=random", f"--workers={workers}"]
         pin = partial(os.sched_setaffinity, 0, sorted(os.sched_getaffinity(0))[:workers])
         start = time.perf_counter()
         subprocess.run(command, check=True, capture_output=True, preexec_fn=pin)
-        return [time.perf_counter() - start, _span(load_run_study(Path(out), None).trials)]
+        return time.perf_counter() - start
 
 
-def searches(data_dir: Path) -> dict[str, list[str]]:
-    sensors = ["lstm", "demo:sensors", "--no-prune", "--trials=32", "--set=epochs=10"]
+def searches(data_dir: Path) -> dict[str, tuple[list[str], int]]:
+    """Each search's arguments, and how often it is timed."""
+    sensors = ["lstm", "demo:sensors", "--no-prune", "--set=epochs=10"]
     tetouan = [str(data_dir / "regression/tetouan.csv"), "--target=Zone 1 Power Consumption"]
     return {
-        "LSTM on the vowels, 64 trials": ["lstm", "demo:vowels", "--no-prune"],
-        "LSTM on the sensors, 32 trials of 10 epochs": sensors,
-        "Elman on Tetouan, 32 trials": ["elman", *tetouan, "--date-order=mdy"],
+        "Elman on Tetouan, 32 trials": (["elman", *tetouan, "--date-order=mdy"], 3),
+        "LSTM on the vowels, 64 trials": (["lstm", "demo:vowels", "--no-prune"], 3),
+        "LSTM on the sensors, 32 trials of 10 epochs": ([*sensors, "--trials=32"], 3),
+        "LSTM on the sensors, 96 trials of 10 epochs": ([*sensors, "--trials=96"], 1),
     }
 
 
@@ -78,20 +76,16 @@ if __name__ == "__main__":
         pages.publish("storage", rows)
     if "workers" in given.only:
         rows = []
-        for name, arguments in searches(given.data_dir).items():
+        for name, (arguments, repeats) in searches(given.data_dir).items():
             runs = [
                 pages.cached(
                     given.cache / f"workers-{name}-{workers}-{repeat}.json",
                     partial(search_seconds, arguments, workers),
                 )
-                for repeat in range(REPEATS)
+                for repeat in range(repeats)
                 for workers in (1, 2)
             ]
-            one, two = np.reshape(runs, (REPEATS, 2, 2)).mean(axis=0)
-            labels = "The whole command", "From the first trial to the last"
-            timed = zip(labels, one, two, strict=True)
-            rows.append(
-                {"Search": name}
-                | {label: f"{a:.0f} s / {b:.0f} s = {a / b:.2f}×" for label, a, b in timed}
-            )
+            one, two = np.reshape(runs, (repeats, 2)).mean(axis=0)
+            times = {"1 worker": f"{one:.0f} s", "2 workers": f"{two:.0f} s"}
+            rows.append({"Search": name, "Runs": repeats, **times, "Gain": f"{one / two:.2f}×"})
         pages.publish("workers", rows)
