@@ -20,7 +20,7 @@ def lazy_exports(package: str, homes: Mapping[str, str], extra: str = "") -> Cal
 
 
 def import_from_extra(module: str, extra: str) -> Any:
-    # These imports make a million lasting objects, and the collector would walk them many times.
+    # These imports make many lasting objects, which the collector would walk again and again.
     collecting = gc.isenabled()
     gc.disable()
     try:

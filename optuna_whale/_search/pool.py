@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, TypeVar
 
 import joblib
@@ -30,7 +30,7 @@ _POLL_SECONDS = 0.5
 _MOST_DEATHS = 6
 
 
-def _gpus() -> list[str]:
+def list_gpus() -> list[str]:
     """The driver is asked: importing TensorFlow would hold up the workers for seconds."""
     if (visible := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
         return visible.split(",")
@@ -52,12 +52,12 @@ def tensorflow_environment(cores: int) -> dict[str, str]:
     }
 
 
-def worker_environment(index: int, workers: int) -> dict[str, str]:
+def worker_environment(index: int, workers: int, gpus: Sequence[str]) -> dict[str, str]:
     """An equal share of the cores, and the GPUs dealt out in turn."""
     cores = max(joblib.cpu_count() // workers, 1)
     environment = dict.fromkeys(_THREAD_VARIABLES, str(cores)) | tensorflow_environment(cores)
     environment["TF_FORCE_GPU_ALLOW_GROWTH"] = "true"
-    if len(gpus := _gpus()) > 1:
+    if len(gpus) > 1:
         environment["CUDA_VISIBLE_DEVICES"] = gpus[index % len(gpus)]
     return environment
 
@@ -78,6 +78,10 @@ class Pool:
         self.workers = workers
         self._executors: dict[int, Any] = {}
         self._booked: list[tuple[Callable[[], Any], Future[Any]]] = []
+
+    @cached_property
+    def _gpus(self) -> list[str]:
+        return list_gpus()
 
     def book(self, task: Callable[[], T]) -> Callable[[], T]:
         """Put `task` first in the next `run`. After that, call what this returns for its result.
@@ -144,7 +148,7 @@ class Pool:
             1,
             initializer=_die_with,
             initargs=(os.getpid(),),
-            env=worker_environment(worker, self.workers),
+            env=worker_environment(worker, self.workers, self._gpus),
         )
         return self._executors[worker].submit(task)
 

@@ -80,22 +80,22 @@ def loss_gradient(flat: Any, sizes: Any, batch: Any, targets: Any, dropout: Any)
     return tape.gradient(loss, flat)
 
 
-def _shards(data: Any, first: Any, end: Any, count: int) -> Iterator[tuple[Any, Any]]:
-    """Equal parts of the cases from `first` to `end`, each with its cases' numbers.
+def _shards(data: Any, first: Any, end: Any, count: int) -> Iterator[tuple[Any, Any, Any]]:
+    """Equal parts of the cases from `first` to `end`: each one's batch, rows, and which are real.
 
-    Numbers from `end` on stand for repeats of the last case, which only fill a part up.
+    The others are repeats of the last case, which only fill a part up.
     """
     values, starts, lengths = data
     each = (end - first + count - 1) // count
     for shard in range(count):
         numbers = first + shard * each + tf.range(each)
         rows = tf.minimum(numbers, end - 1)
-        yield (values, tf.gather(starts, rows), tf.gather(lengths, rows)), numbers
+        yield (values, tf.gather(starts, rows), tf.gather(lengths, rows)), rows, numbers < end
 
 
 def _predict(shards: int, flat: Any, sizes: Any, data: Any) -> Any:
     cases = tf.size(data[1])
-    logits = [_logits(flat, sizes, batch) for batch, _ in _shards(data, 0, cases, shards)]
+    logits = [_logits(flat, sizes, batch) for batch, *_ in _shards(data, 0, cases, shards)]
     return tf.nn.softmax(tf.concat(logits, axis=0)[:cases])
 
 
@@ -106,10 +106,9 @@ def _epoch(
 
     def update(first: Any, flat: Any, m: Any, v: Any, step: Any) -> Any:
         end, step, parts = tf.minimum(first + size, cases), step + 1, []
-        for i, (batch, numbers) in enumerate(_shards(data, first, end, shards)):
-            share = tf.cast(tf.size(numbers) / (end - first), tf.float32)
-            weights = tf.where(numbers < end, share, 0)[:, None]
-            wanted = weights * tf.gather(targets, tf.minimum(numbers, end - 1))
+        for i, (batch, rows, real) in enumerate(_shards(data, first, end, shards)):
+            share = tf.cast(tf.size(rows) / (end - first), tf.float32)
+            wanted = tf.where(real, share, 0)[:, None] * tf.gather(targets, rows)
             # Each layer of each shard has a seed of its own.
             noise = dropout, tf.stack([seed + i * sizes.shape[0], step])
             parts.append(loss_gradient(flat, sizes, batch, wanted, noise))

@@ -6,13 +6,13 @@ import joblib
 import pytest
 
 from optuna_whale._search import pool as pool_module
-from optuna_whale._search.pool import open_pool, worker_environment
+from optuna_whale._search.pool import list_gpus, open_pool, worker_environment
 
 
 def test_workers_share_the_cores_and_the_gpus(monkeypatch):
     monkeypatch.setattr(joblib, "cpu_count", lambda: 8)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3,5")
-    environments = [worker_environment(i, 3) for i in range(3)]
+    environments = [worker_environment(i, 3, list_gpus()) for i in range(3)]
     assert [e["CUDA_VISIBLE_DEVICES"] for e in environments] == ["3", "5", "3"]
     assert environments[0]["OMP_NUM_THREADS"] == environments[0]["TF_NUM_INTEROP_THREADS"] == "2"
     assert environments[0]["TF_NUM_INTRAOP_THREADS"] == "1"
@@ -21,10 +21,10 @@ def test_workers_share_the_cores_and_the_gpus(monkeypatch):
 def test_gpus_are_those_that_the_driver_lists(monkeypatch, tmp_path):
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     monkeypatch.setenv("PATH", str(tmp_path))
-    assert "CUDA_VISIBLE_DEVICES" not in worker_environment(1, 2)
+    assert "CUDA_VISIBLE_DEVICES" not in worker_environment(1, 2, list_gpus())
     (tmp_path / "nvidia-smi").write_text("#!/bin/sh\necho GPU-a\necho GPU-b\n")
     (tmp_path / "nvidia-smi").chmod(0o755)
-    assert worker_environment(1, 2)["CUDA_VISIBLE_DEVICES"] == "GPU-b"
+    assert worker_environment(1, 2, list_gpus())["CUDA_VISIBLE_DEVICES"] == "GPU-b"
 
 
 def test_workers_stay_warm_until_the_outer_pool_closes_and_a_dead_one_is_replaced():
