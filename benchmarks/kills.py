@@ -16,7 +16,7 @@ import numpy as np
 import optuna
 
 from benchmarks import pages
-from optuna_whale._search.database import load_run_study
+from optuna_whale._search.folder import RunFolder
 
 TRIALS = 12
 SIGNALS = (signal.SIGKILL, signal.SIGTERM, signal.SIGINT)
@@ -65,7 +65,7 @@ def survive(arguments: str, out: Path, seed: int, kills: int, seconds: float) ->
     finished = _finished(out)
     assert all(trial in finished for trial in kept), "A finished trial was lost."
     assert len(finished) == json.loads((out / "result.json").read_text())["n_trials"] == TRIALS
-    trials = load_run_study(out, None).trials
+    trials = RunFolder(out).study(None).trials
     others = [trial for trial in trials if trial not in finished]
     assert all(trial.state.name == "FAIL" for trial in others), "A trial was left unfinished."
     return tally + Counter({"Studies": 1, "Trials interrupted": len(others)})

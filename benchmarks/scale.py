@@ -14,8 +14,9 @@ import numpy as np
 import optuna
 
 from benchmarks import pages
-from optuna_whale._search.database import StudyPlan, sqlite_url
+from optuna_whale._search.plan import StudyPlan
 from optuna_whale._search.runner import run_search
+from optuna_whale._search.urls import sqlite_url
 
 TRIALS = 200
 

@@ -8,7 +8,7 @@ import pytest
 import optuna_whale
 
 ROOT = Path(optuna_whale.__file__).parent
-BASE = {"_checks", "_options", "_lazy"}
+BASE = {"_checks", "_options", "_lazy", "_warnings"}
 BELOW = {
     "_swarm": set(),
     "_samplers": {"_swarm"},
@@ -32,7 +32,7 @@ def imports(path):
 
 @pytest.mark.parametrize("layer", BELOW)
 def test_imports_point_down_the_layers(layer):
-    found = [parts for path in (ROOT / layer).glob("*.py") for parts in imports(path)]
+    found = [parts for path in (ROOT / layer).rglob("*.py") for parts in imports(path)]
     assert {p[1] for p in found if p[0] == "optuna_whale"} <= BASE | BELOW[layer] | {layer}
     outside = {p[0] for p in found} - {"optuna_whale"} - sys.stdlib_module_names
     assert outside <= LIBRARIES.get(layer, outside)

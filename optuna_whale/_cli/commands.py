@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import shlex
 from importlib.util import find_spec
 from pathlib import Path
@@ -13,14 +14,16 @@ import joblib
 from optuna_whale import elman, lstm, visualization
 from optuna_whale._cli import comparing
 from optuna_whale._data.export import csv_writer
-from optuna_whale._search.database import explained, load_run_study, sqlite_url, without_password
-from optuna_whale._search.folder import read_json, replace_files
+from optuna_whale._search.files import read_json, replace_files
+from optuna_whale._search.folder import RunFolder
 from optuna_whale._search.follow_up import narrow_space
 from optuna_whale._search.pool import tensorflow_environment
 from optuna_whale._search.results import headline, score_table
 from optuna_whale._search.settings import CompareSettings
+from optuna_whale._search.urls import database_errors, sqlite_url, without_password
 
 _MOST_PARAMS_SHOWN = 12
+_PREDICTIONS_HEADER = re.compile(rb"time,actual,forecast(,q[\d.e-]+)*\s*$|.*,prediction,\"?p\(")
 
 
 def run(command: str, arguments: dict[str, Any]) -> None:
@@ -45,14 +48,15 @@ def _prepared(options: dict[str, Any]) -> dict[str, Any]:
     options["verbose"], space = not options.pop("quiet"), {}
     if earlier := options.pop("narrow"):
         storage = None if Path(earlier, "study.db").exists() else options.get("storage")
-        with explained(storage or earlier):
-            space = narrow_space(load_run_study(Path(earlier), storage))
+        with database_errors(storage or earlier):
+            space = narrow_space(RunFolder(earlier).study(storage))
     options["space"] = space | dict(options.get("space", ()))
     return {"test": options.pop("test")} if "test" in options else {}
 
 
 def _search(workflow: str, data: str, **options: Any) -> None:
     fit, out = _prepared(options), options["out"]
+    RunFolder(out).require_room({}, ["report.html"], [data, *fit.values()])
     callbacks = [visualization.DashboardCallback()] if find_spec("optuna_dashboard") else []
     estimator = _estimator(workflow)(callbacks=callbacks, **options).fit(data, **fit)
     result, url = estimator.result_, options.get("storage") or sqlite_url(Path(out))
@@ -65,7 +69,7 @@ def _search(workflow: str, data: str, **options: Any) -> None:
         print(score_table(result).to_string(float_format="{:.4f}".format))
     for remark in result.get("remarks", []):
         print(remark)
-    with explained(url):
+    with database_errors(url):
         for callback in callbacks:
             callback.update(estimator.study_)
     report = visualization.write_report(out, storage=options.get("storage"))
@@ -83,10 +87,24 @@ def _compare(workflow: str, data: str, **options: Any) -> None:
         comparing.compare_samplers(_estimator(workflow), data, fit, settings, options)
 
 
-def _predict(folder: str, data: str, out: str, **options: Any) -> None:
-    target = Path(out)
-    if target.exists() and Path(data).exists() and target.samefile(data):
+def _require_free(target: Path, data: str) -> None:
+    """Only an empty file or earlier predictions may be replaced."""
+    if RunFolder(target.parent).keeps(target.name):
+        raise ValueError(f"--out names {target}, which belongs to the run in that folder.")
+    if not target.exists():
+        return
+    if Path(data).exists() and target.samefile(data):
         raise ValueError(f"--out would overwrite the input {data}.")
+    if target.is_file():
+        with open(target, "rb") as file:
+            if not (header := file.readline(2**16)) or _PREDICTIONS_HEADER.match(header):
+                return
+    raise ValueError(f"--out would replace {target}, which is not a file of earlier predictions.")
+
+
+def _predict(folder: str, data: str, out: str, **options: Any) -> None:
+    target = Path(out).resolve()
+    _require_free(target, data)
     workflow = read_json(Path(folder, "model.json"))["workflow"]
     table = _estimator(workflow).load(folder, **options).predict_table(data)
     replace_files(target.parent, {target.name: csv_writer(table)})

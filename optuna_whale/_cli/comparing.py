@@ -13,11 +13,12 @@ from optuna_whale import elman
 from optuna_whale._checks import require
 from optuna_whale._data.export import csv_writer
 from optuna_whale._search.compare import Comparison
-from optuna_whale._search.database import sqlite_url
-from optuna_whale._search.folder import json_writer, replace_files
+from optuna_whale._search.files import digest, json_writer, read_json, replace_files
+from optuna_whale._search.folder import RunFolder
 from optuna_whale._search.pool import open_pool
 from optuna_whale._search.results import judging_metric
 from optuna_whale._search.settings import CompareSettings, SearchSettings
+from optuna_whale._search.urls import sqlite_url, without_password
 from optuna_whale.visualization._report import write_comparison_report, write_published_report
 
 
@@ -30,9 +31,22 @@ def compare_samplers(
 ) -> None:
     out, first_seed = Path(options.pop("out")), options.pop("seed", 0)
     verbose = options.pop("verbose")
+    prefix, folder = options.pop("study_name", ""), RunFolder(out)
+    run_here = {
+        "kind": "comparison",
+        "workflow": estimator._workflow,
+        "study name": prefix,
+        "first seed": first_seed,
+        "database": without_password(options.get("storage", "study.db")),
+    }
+    folder.require_room(run_here, ["comparison.json", "report.html"], [data, *fit.values()])
     replace_files(out, {})
     options.setdefault("storage", sqlite_url(out))
-    prefix = options.pop("study_name", "")
+    if (out / "comparison.json").exists():
+        # A study that both comparisons have is what shows them to be of the same data.
+        earlier = read_json(out / "comparison.json")["curves"]
+        accepted = f"a list with one of those compared in {out} before: {', '.join(earlier)}"
+        require(earlier.keys() & set(settings.samplers), "samplers", settings.samplers, accepted)
     baselines: dict[str, list[float]] = defaultdict(list)
 
     def run(sampler: str, repeat: int) -> tuple[optuna.Study, int, float]:
@@ -47,6 +61,8 @@ def compare_samplers(
             baseline=model.baseline and first, verbose=verbose and first and not repeat
         )
         result = model.fit(data, **fit).result_
+        if not repeat:
+            folder.claim(run_here)
         require(
             bool(result["test"]), "test_size", options.get("test_size"), "above 0 in a comparison"
         )
@@ -57,18 +73,26 @@ def compare_samplers(
 
     with open_pool(options.get("n_jobs", SearchSettings.n_jobs)):
         comparison = Comparison.of(settings, run, baselines)
-    replace_files(out, {"comparison.json": json_writer(comparison.to_json())})
+    folder.write({"comparison.json": json_writer(comparison.to_json())})
     print(comparison)
     print(f"See {write_comparison_report(out, comparison)}.")
 
 
 def compare_published(data: str, repeats: int | None, options: dict[str, Any]) -> None:
     out = Path(options.pop("out"))
-    replace_files(out, {})
     del options["verbose"]
+    folder = RunFolder(out)
+    run_here = {
+        "kind": "published comparison",
+        "data": digest(Path(data))[:16] if Path(data).is_file() else data,
+        "choice of options": ", ".join(f"{k}={v}" for k, v in sorted(options.items()) if v),
+    }
+    folder.require_room(run_here, ["published.csv", "report.html"], [data])
+    replace_files(out, {})
     comparison = elman.compare_published(
         data, **options, **({"repeats": repeats} if repeats else {})
     )
-    replace_files(out, {"published.csv": csv_writer(comparison.runs)})
+    folder.claim(run_here)
+    folder.write({"published.csv": csv_writer(comparison.runs)})
     print(comparison.table.to_string(float_format="{:.4g}".format))
     print(f"See {write_published_report(out, comparison)}.")

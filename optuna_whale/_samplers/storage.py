@@ -29,3 +29,21 @@ def write_system_attr(trial: Trial, key: str, value: Any) -> None:
 def retried_numbers(trial: FrozenTrial) -> list[int]:
     """The interrupted trials that this one runs again."""
     return trial.system_attrs.get("retry_history", [])
+
+
+def database_engine(study: Study) -> Any:
+    """The SQLAlchemy engine of a study in a database, or else None."""
+    return getattr(getattr(study._storage, "_backend", None), "engine", None)
+
+
+def was_stopped(study: Study) -> bool:
+    """Whether `study.stop()` was called in the latest `optimize`, which resets the flag."""
+    return study._stop_flag
+
+
+def read_study_attr(study: Study, key: str) -> Any:
+    return study._storage.get_study_system_attrs(study._study_id).get(key)
+
+
+def write_study_attr(study: Study, key: str, value: Any) -> None:
+    study._storage.set_study_system_attr(study._study_id, key, value)

@@ -18,11 +18,14 @@ from optuna.trial import TrialState
 from scipy import stats
 
 from optuna_whale._checks import require, require_int
-from optuna_whale._search.database import StudyPlan, explained, sqlite_url
+from optuna_whale._search.folder import RunFolder
+from optuna_whale._search.identity import OBJECTIVE_CODE, code_fingerprint
+from optuna_whale._search.plan import StudyPlan
 from optuna_whale._search.pool import open_pool
 from optuna_whale._search.runner import run_search
 from optuna_whale._search.settings import CompareSettings, SearchSettings
-from optuna_whale._search.worker import Objective, counts
+from optuna_whale._search.urls import database_errors, sqlite_url
+from optuna_whale._search.worker import Objective, uses_budget
 
 _SIGNIFICANCE = 0.05
 
@@ -39,9 +42,10 @@ def trials_to_match(curves: np.ndarray, reference: np.ndarray) -> float:
 def best_so_far(study: optuna.Study, trials: int) -> np.ndarray:
     """After each of the first trials that count; infinitely bad until one has completed."""
     sign = _sign(study)
-    counted = [trial for trial in study.get_trials(deepcopy=False) if counts(trial)][:trials]
+    counted = [trial for trial in study.get_trials(deepcopy=False) if uses_budget(trial)][:trials]
     losses = [sign * t.values[0] if t.state == TrialState.COMPLETE else math.inf for t in counted]
-    return sign * np.minimum.accumulate(losses)
+    # A study that was stopped early keeps its best value.
+    return sign * np.minimum.accumulate(losses + [math.inf] * (trials - len(losses)))
 
 
 def _sign(study: optuna.Study) -> int:
@@ -77,7 +81,7 @@ class Comparison:
             for name in settings.samplers:
                 study, budget, test = run(name, repeat)
                 curves[name].append(best_so_far(study, budget))
-                counted = [t for t in study.get_trials(deepcopy=False) if counts(t)][:budget]
+                counted = [t for t in study.get_trials(deepcopy=False) if uses_budget(t)][:budget]
                 seconds = sum(t.duration.total_seconds() for t in counted if t.duration)
                 rows.append((name, repeat, curves[name][-1][-1], test, seconds))
         runs = pd.DataFrame(rows, columns=["sampler", "repeat", "validation", "test", "seconds"])
@@ -201,10 +205,14 @@ def compare(
     directions = [direction] if direction else getattr(objective, "directions", ["minimize"])
     require(len(directions) == 1, "objective", objective, "a function with one value")
     if out is not None:
-        Path(out).mkdir(parents=True, exist_ok=True)
+        RunFolder(out).claim({"kind": "comparison", "workflow": None})
         storage = storage or sqlite_url(Path(out))
     named = getattr(objective, "__qualname__", type(objective).__qualname__)
-    identity = getattr(objective, "identity", {"objective": named, "direction": directions[0]})
+    identity = getattr(objective, "identity", None) or {
+        "objective": named,
+        OBJECTIVE_CODE: code_fingerprint(objective),
+        "direction": directions[0],
+    }
     pruner = pruner or getattr(objective, "pruner", optuna.pruners.NopPruner())
 
     def run(sampler: str, seed: int) -> tuple[optuna.Study, int, float]:
@@ -213,5 +221,5 @@ def compare(
         study = run_search(plan, objective, n_trials, workers=n_jobs)
         return study, n_trials, math.nan if test is None else test(study)
 
-    with explained(storage), open_pool(n_jobs):
+    with database_errors(storage), open_pool(n_jobs):
         return Comparison.of(settings, run, {})

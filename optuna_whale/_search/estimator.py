@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar
@@ -13,16 +13,21 @@ import optuna
 from sklearn.base import BaseEstimator
 
 from optuna_whale._checks import require_choice
-from optuna_whale._data.settings import PER_FILE
+from optuna_whale._data.settings import PER_FILE, TableSettings
 from optuna_whale._options import fill_unset, settings_from
-from optuna_whale._search.database import StudyPlan, sqlite_url
-from optuna_whale._search.folder import Writer, json_writer, replace_files
+from optuna_whale._search.database import stored_studies
+from optuna_whale._search.files import FORMAT_VERSION, Writer, json_writer, replace_files
+from optuna_whale._search.folder import RunFolder
 from optuna_whale._search.follow_up import ranked
-from optuna_whale._search.runner import run_search
+from optuna_whale._search.identity import IDENTITY
+from optuna_whale._search.plan import StudyPlan
+from optuna_whale._search.runner import copy_into, run_search
 from optuna_whale._search.settings import WHALE_SAMPLERS, SearchSettings
-from optuna_whale._search.worker import counts
+from optuna_whale._search.urls import database_errors, sqlite_url
+from optuna_whale._search.worker import quiet_optuna, uses_budget
 
 T = TypeVar("T")
+Reading = TypeVar("Reading", bound=TableSettings)
 
 
 class WorkflowEstimator(BaseEstimator):
@@ -30,6 +35,8 @@ class WorkflowEstimator(BaseEstimator):
 
     _workflow: ClassVar[str]
     _settings: ClassVar[tuple[Any, ...]]
+    _model_files: ClassVar[tuple[str, ...]]
+    study_: optuna.Study
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -53,6 +60,20 @@ class WorkflowEstimator(BaseEstimator):
         store.__signature__ = signature  # type: ignore[attr-defined]
         cls.__init__ = store  # type: ignore[method-assign, assignment]
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle carries a copy of the study, and so opens without its database."""
+        state = dict(super().__getstate__())
+        if (study := state.get("study_")) is not None:
+            with quiet_optuna():
+                copy = optuna.create_study(
+                    study_name=study.study_name,
+                    directions=study.directions,
+                    sampler=study.sampler,
+                    pruner=study.pruner,
+                )
+            state["study_"] = copy_into(study, copy)
+        return state
+
     def _options(self, kind: type[T]) -> T:
         return settings_from(kind, self.get_params(deep=False))
 
@@ -60,11 +81,37 @@ class WorkflowEstimator(BaseEstimator):
         if self.get_params(deep=False)["verbose"]:
             print(text, file=sys.stderr)
 
-    def _reading(self, stored: T) -> T:
+    def _reading(self, stored: Reading) -> Reading:
         """How the training data was read, except where new data is said to differ."""
         given = self.get_params(deep=False)
         changes = {name: given[name] for name in PER_FILE if given.get(name) not in (None, ())}
-        return replace(stored, **changes)  # type: ignore[type-var]
+        reading = replace(stored, **changes)
+        # What meant "missing" in training still does.
+        return replace(reading, missing=(*stored.missing, *reading.missing))
+
+    @property
+    def _study_name(self) -> str:
+        return self._options(SearchSettings).study_name or self._workflow
+
+    @property
+    def _run(self) -> dict[str, Any]:
+        return {"kind": "search", "workflow": self._workflow, "study": self._study_name}
+
+    def _study_format(self, inputs: Iterable[object]) -> int:
+        """The format of the study that `fit` will run, once its folder is known to be free."""
+        search = self._options(SearchSettings)
+        if search.out is not None:
+            RunFolder(search.out).require_room(
+                self._run, (*self._model_files, "result.json"), inputs
+            )
+        if (url := _url(search)) is None:
+            return FORMAT_VERSION
+        with database_errors(url):
+            study = next(iter(stored_studies(url, self._study_name)), None)
+            if search.out is not None:
+                RunFolder(search.out).require_own_study(study)
+            identity = {} if study is None else study.user_attrs.get(IDENTITY, {})
+        return identity.get("format_version", FORMAT_VERSION)
 
     def _search(
         self,
@@ -81,17 +128,15 @@ class WorkflowEstimator(BaseEstimator):
         assert search.n_trials
         for name in search.refine:
             require_choice("A name in refine", name, objective.space)
-        url = search.storage
         if search.out is not None:
             # Learn now, not after the search, that the folder cannot be written.
             replace_files(Path(search.out), {})
-            url = url or sqlite_url(Path(search.out))
         kind, _, mode = search.sampler.partition(":")
         whale = kind in WHALE_SAMPLERS
         sampler = {"sampler": kind, "mode": (mode or "guided") if whale else None}
         plan = StudyPlan(
-            url=url,
-            name=search.study_name or self._workflow,
+            url=_url(search),
+            name=self._study_name,
             directions=objective.directions,
             identity=objective.identity | sampler,
             sampler=search.sampler,
@@ -111,6 +156,7 @@ class WorkflowEstimator(BaseEstimator):
             workers=search.n_jobs,
             refine=search.refine,
             verbose=search.verbose,
+            opened=lambda: None if search.out is None else RunFolder(search.out).claim(self._run),
         )
         best = ranked(self.study_)[0]
         self.budget_ = search.n_trials
@@ -121,7 +167,7 @@ class WorkflowEstimator(BaseEstimator):
             **sampler,
             "seed": objective.settings.seed,
             "study_name": plan.name,
-            "n_trials": sum(map(counts, self.study_.get_trials(deepcopy=False))),
+            "n_trials": sum(map(uses_budget, self.study_.get_trials(deepcopy=False))),
             "best_trial": best.number,
             "best_value": best.values[0],
             "best_params": self.best_params_,
@@ -129,4 +175,8 @@ class WorkflowEstimator(BaseEstimator):
 
     def _publish(self, writers: Callable[[], Mapping[str, Writer]]) -> None:
         if (out := self.get_params(deep=False)["out"]) is not None:
-            replace_files(Path(out), {**writers(), "result.json": json_writer(self.result_)})
+            RunFolder(out).write({**writers(), "result.json": json_writer(self.result_)})
+
+
+def _url(search: SearchSettings) -> str | None:
+    return search.storage or (None if search.out is None else sqlite_url(Path(search.out)))

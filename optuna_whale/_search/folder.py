@@ -1,82 +1,142 @@
-"""A run folder. Its files are replaced whole or not at all, and hold no code."""
+"""A run's folder. It holds one run, and only files which that run wrote are ever replaced.
+
+A manifest names the run and records the digest of each file as it is written. So a file of the
+user's is safe even under one of our names, and so is one of ours that the user has edited.
+"""
 
 from __future__ import annotations
 
-import hashlib
-import json
+import math
 import os
-import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-FORMAT_VERSION = 1
+import optuna
+from filelock import FileLock
 
-Writer = Callable[[Path], object]
+from optuna_whale._search import format_1
+from optuna_whale._search.database import reading_url, stored_studies, table_names
+from optuna_whale._search.files import Writer, digest, json_writer, read_json, replace_files
+from optuna_whale._search.identity import IDENTITY
+from optuna_whale._search.urls import database_errors
 
-
-def require_known_format(stored: Mapping[str, Any], where: object) -> None:
-    if stored.get("format_version") != FORMAT_VERSION:
-        raise ValueError(
-            f"{where} has format version {stored.get('format_version')}, and this release of "
-            f"optuna-whale reads version {FORMAT_VERSION}."
-        )
-
-
-def replace_files(folder: Path, writers: Mapping[str, Writer]) -> None:
-    """Every file is written in full, beside its place, before any takes that place."""
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=folder, prefix=".writing-") as staging:
-            for name, write in writers.items():
-                write(Path(staging, name))
-                with open(Path(staging, name), "rb+") as file:
-                    os.fsync(file.fileno())
-            for name in writers:
-                os.replace(Path(staging, name), folder / name)
-    except OSError as error:
-        raise OSError(f"Cannot write to {folder}: {error.strerror or error}.") from error
+MANIFEST = "whale-run.json"
+_STORED_NAMES = {MANIFEST, "study.db", "study.db-wal", "study.db-shm", "study.db-journal"}
+_STORED_NAMES |= {"result.json", "model.json", "model.npz", "model.keras", "test.csv"}
+_STORED_NAMES |= {"comparison.json", "published.csv", "report.html"}
+_ELSEWHERE = "Nothing was changed. Use another --out folder."
 
 
-def json_writer(content: Mapping[str, Any]) -> Writer:
-    text = json.dumps({"format_version": FORMAT_VERSION, **content}, indent=2, ensure_ascii=False)
-    return lambda path: path.write_text(text + "\n", encoding="utf-8")
+class RunFolder:
+    """A run is a mapping: its `kind`, and whatever else tells it from another of that kind."""
 
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path)
 
-def read_json(path: Path) -> dict[str, Any]:
-    try:
-        content = json.loads(path.read_text(encoding="utf-8"))
-    except FileNotFoundError:
-        raise FileNotFoundError(
-            f"{path} does not exist: is this a finished run's folder?"
-        ) from None
-    except ValueError as error:
-        raise ValueError(f"{path} is damaged: {error}") from error
-    require_known_format(content, path)
-    return content
+    def _manifest(self) -> dict[str, Any] | None:
+        if not (self.path / MANIFEST).exists():
+            return format_1.manifest(self.path, self._identities())
+        return read_json(self.path / MANIFEST)
 
+    def _identities(self) -> dict[str, dict[str, Any]]:
+        with database_errors(str(self.path / "study.db")):
+            attrs = {s.study_name: s.user_attrs for s in stored_studies(reading_url(self.path))}
+        return {name: each[IDENTITY] for name, each in attrs.items() if IDENTITY in each}
 
-def _digest(path: Path) -> str:
-    return hashlib.sha256(path.read_bytes()).hexdigest()
+    @property
+    def run(self) -> dict[str, Any]:
+        return (self._manifest() or {}).get("run", {})
 
+    def keeps(self, name: str) -> bool:
+        """Whether a run is here and `name` is one of its files, now or when it is finished."""
+        return name.casefold() in _STORED_NAMES and self._manifest() is not None
 
-def model_writers(name: str, write: Writer, description: Mapping[str, Any]) -> dict[str, Writer]:
-    """A weights file and the model.json that belongs to it."""
+    def require_room(
+        self, run: Mapping[str, Any], names: Iterable[str] = (), inputs: Iterable[object] = ()
+    ) -> None:
+        """Refuse, without changing anything, unless `run` may write the files `names` here."""
+        with database_errors(str(self.path / "study.db")):
+            tables = table_names(reading_url(self.path))
+        if tables and not {"studies", "version_info"} & set(tables):
+            raise ValueError(f"{self.path / 'study.db'} is not an Optuna database. {_ELSEWHERE}")
+        held = self.run
+        for key in run:
+            if held.get(key, run[key]) != run[key]:
+                raise ValueError(
+                    f"{self.path} holds another run, and a folder holds one: its {key} is "
+                    f"{held[key]!r}, not {run[key]!r}. {_ELSEWHERE}"
+                )
+        self._require_replaceable(names, inputs)
 
-    def describe(path: Path) -> None:
-        json_writer({**description, "weights": name, "sha256": _digest(path.with_name(name))})(path)
+    def _require_replaceable(self, names: Iterable[str], inputs: Iterable[object] = ()) -> None:
+        written = (self._manifest() or {}).get("files", {})
+        sources = [s for s in inputs if isinstance(s, str | os.PathLike) and os.path.exists(s)]
+        for path in (self.path / name for name in names if os.path.lexists(self.path / name)):
+            if path.exists() and any(map(path.samefile, sources)):
+                raise ValueError(f"The run would replace its own input, {path}. {_ELSEWHERE}")
+            if not path.is_file() or digest(path) not in written.get(path.name, ()):
+                raise ValueError(
+                    f"{path} would be replaced, but this run did not write it, or it has been "
+                    "edited since. Nothing was changed. Move it, or use another folder."
+                )
 
-    return {name: write, "model.json": describe}
+    def require_own_study(self, study: optuna.Study | None) -> None:
+        """A study of the same name in another database is another study."""
+        if (self.path / "result.json").exists():
+            result = read_json(self.path / "result.json")
+            own = study is not None and any(
+                trial.number == result["best_trial"]
+                and trial.values is not None
+                and math.isclose(trial.values[0], result["best_value"], rel_tol=1e-6)
+                for trial in study.get_trials(deepcopy=False)
+            )
+        else:
+            own = study is not None or not self._identities()
+        if not own:
+            raise ValueError(
+                f"{self.path} holds a run whose study is not in this database. Nothing was "
+                "changed. Give the --storage that it was started with, or another --out folder."
+            )
 
+    def claim(self, run: Mapping[str, Any]) -> None:
+        """Record that `run` lives here. It also shows, before a search, that we can write here."""
+        self.require_room(run)
+        with self._lock():
+            # Another run may have come first.
+            self.require_room(run)
+            manifest = self._manifest() or {"run": {}, "files": {}}
+            self._store({"run": manifest["run"] | dict(run), "files": manifest["files"]})
 
-def read_model(folder: Path, workflow: str, name: str) -> dict[str, Any]:
-    """model.json, once the weights file `name` is known to be the one that it describes."""
-    description = read_json(folder / "model.json")
-    if description["workflow"] != workflow:
-        raise ValueError(f"{folder} holds a model of the {description['workflow']} workflow.")
-    if _digest(folder / name) != description["sha256"]:
-        raise ValueError(
-            f"{folder / name} is not the file that model.json describes; "
-            "run the search's command again to rewrite both."
-        )
-    return description
+    def write(self, writers: Mapping[str, Writer]) -> None:
+        with self._lock():
+            self._require_replaceable(writers)
+            manifest = self._manifest() or {"run": {}, "files": {}}
+
+            def record(staging: Path) -> None:
+                # The present digests stay, in case a kill falls between two replacements.
+                for name in writers:
+                    places = (self.path / name, staging / name)
+                    manifest["files"][name] = [digest(p) for p in places if p.exists()]
+                self._store(manifest)
+
+            replace_files(self.path, writers, before_replacing=record)
+
+    def _store(self, manifest: Mapping[str, Any]) -> None:
+        stored = {key: manifest[key] for key in ("run", "files")}
+        replace_files(self.path, {MANIFEST: json_writer(stored)})
+
+    def _lock(self) -> FileLock:
+        replace_files(self.path, {})
+        return FileLock(self.path / f".{MANIFEST}.lock")
+
+    def study(self, storage: str | None) -> optuna.Study:
+        """The run's study, whose database is `storage` or else the folder's study.db."""
+        if storage is None and not (self.path / "study.db").exists():
+            raise FileNotFoundError(
+                f"{self.path} has no study.db; if it used --storage, give that."
+            )
+        studies = stored_studies(storage or reading_url(self.path), self.run.get("study"))
+        if len(studies) != 1:
+            raise ValueError(f"No single study in the database is known as {self.path}'s.")
+        return studies[0]

@@ -12,7 +12,7 @@ from optuna import Study
 from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial, TrialState
 
-from optuna_whale._checks import require_choice, require_number
+from optuna_whale._checks import require_number
 from optuna_whale._samplers.space import Space
 
 # The refining grid's spacing, and a narrowed range's margin, as a share of a whole range.
@@ -58,7 +58,6 @@ def local_grid(centre: FrozenTrial, names: Sequence[str]) -> list[dict[str, Any]
     step = np.maximum(_NEAR, 1 / space.grid.levels)
     down, up = space.decode(position - step), space.decode(position + step)
     for name in names:
-        require_choice("A name in refine", name, space.names)
         choices.append(dict.fromkeys([down[name], centre.params[name], up[name]]))
     grid = [
         centre.params | dict(zip(names, row, strict=True)) for row in itertools.product(*choices)

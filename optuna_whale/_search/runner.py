@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import tempfile
-from collections.abc import Sequence
+import uuid
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import partial
@@ -14,28 +15,27 @@ from optuna.trial import TrialState
 from tqdm import tqdm
 
 from optuna_whale._samplers import storage
-from optuna_whale._search.database import (
-    DATABASE_ERRORS,
-    StudyPlan,
-    explained,
-    fold_log_in,
-    sqlite_url,
-)
+from optuna_whale._search.database import end_log
 from optuna_whale._search.follow_up import local_grid, ranked
+from optuna_whale._search.plan import StudyPlan
 from optuna_whale._search.pool import Pool, open_pool
+from optuna_whale._search.urls import DATABASE_ERRORS, database_errors, sqlite_url
 from optuna_whale._search.worker import (
     REFINEMENT,
     Objective,
     Worker,
-    counts,
     open_study,
     quiet_optuna,
+    uses_budget,
 )
+from optuna_whale._warnings import warn
 
 
-def _work(plan: StudyPlan, objective: Objective, total: int) -> None:
-    with quiet_optuna(), explained(plan.url):
-        Worker(plan, plan.open(), objective).run(total, lambda study: None)
+def _work(plan: StudyPlan, objective: Objective, total: int, team: str) -> None:
+    with quiet_optuna(), database_errors(plan.url):
+        study = plan.open()
+        Worker(plan, study, objective, team).run(total, lambda study: None)
+        storage.database_engine(study).dispose()
 
 
 def run_search(
@@ -46,24 +46,29 @@ def run_search(
     workers: int = 1,
     refine: Sequence[str] = (),
     verbose: bool = False,
+    opened: Callable[[], object] = lambda: None,
 ) -> optuna.Study:
-    """Open or create the study, and run what is missing of `total` trials and of the grid."""
+    """Open or create the study, and run what is missing of `total` trials and of the grid.
+
+    `opened` is called once the study is known to be the right one, before any trial.
+    """
     with quiet_optuna(), open_pool(workers) as pool, ExitStack() as stack:
         shared = plan
         if plan.url is None and pool.workers > 1:
             # Workers need a database to share; the caller asked for a study in memory.
             folder = stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
             shared = replace(plan, url=sqlite_url(Path(folder)))
-        with explained(shared.url):
+        with database_errors(shared.url):
             study = open_study(shared)
-            _fill(shared, study, objective, total, pool, verbose)
-            if refine:
+            opened()
+            stopped = _fill(shared, study, objective, total, pool, verbose)
+            if refine and not stopped:
                 _fill(shared, study, objective, _queue_grid(study, refine), pool, verbose)
-            fold_log_in(shared.url)
-        return study if shared is plan else _copy(study, plan.open())
+            end_log(study)
+        return study if shared is plan else copy_into(study, plan.open())
 
 
-def _copy(study: optuna.Study, into: optuna.Study) -> optuna.Study:
+def copy_into(study: optuna.Study, into: optuna.Study) -> optuna.Study:
     into.add_trials(study.trials)
     for key, value in study.user_attrs.items():
         into.set_user_attr(key, value)
@@ -73,10 +78,13 @@ def _copy(study: optuna.Study, into: optuna.Study) -> optuna.Study:
 def _queue_grid(study: optuna.Study, names: Sequence[str]) -> int:
     """Returns the total of trials, with the grid's."""
     searched = [trial for trial in study.trials if REFINEMENT not in trial.user_attrs]
-    for params in local_grid(ranked(study, searched)[0], names):
+    best = ranked(study, searched)[0]
+    if lacking := [name for name in names if name not in best.params]:
+        warn(f"The best trial has no {' or '.join(lacking)}, so the grid leaves that out.")
+    for params in local_grid(best, [name for name in names if name not in lacking]):
         study.enqueue_trial(params, {REFINEMENT: True}, skip_if_exists=True)
     queued = [t for t in study.trials if REFINEMENT in t.user_attrs]
-    return sum(map(counts, searched)) + sum(not storage.retried_numbers(t) for t in queued)
+    return sum(map(uses_budget, searched)) + sum(not storage.retried_numbers(t) for t in queued)
 
 
 def _fill(
@@ -86,22 +94,26 @@ def _fill(
     total: int,
     pool: Pool,
     verbose: bool,
-) -> None:
-    done = sum(map(counts, study.get_trials(deepcopy=False)))
+) -> bool:
+    """Says whether the study was stopped before its total."""
+    done = sum(map(uses_budget, study.get_trials(deepcopy=False)))
     with tqdm(total=max(total, done), initial=done, unit="trial", disable=not verbose) as bar:
 
         def show(_: object = None) -> int:
             nonlocal done
             with suppress(*DATABASE_ERRORS):
                 trials = study.get_trials(deepcopy=False)
-                done = sum(map(counts, trials))
+                done = sum(map(uses_budget, trials))
                 if verbose and any(trial.state == TrialState.COMPLETE for trial in trials):
                     bar.set_postfix(best=f"{ranked(study, trials)[0].values[0]:.4g}", refresh=False)
             bar.update(done - bar.n)
             return done
 
+        team = None
         if pool.workers > 1 and done < total:
-            pool.run([partial(_work, plan, objective, total)] * pool.workers, show)
+            team = uuid.uuid4().hex
+            pool.run([partial(_work, plan, objective, total, team)] * pool.workers, show)
         # After the workers this finds nothing to run, unless the last of them died mid-trial.
-        worker = Worker(plan, study, objective)
+        worker = Worker(plan, study, objective, team)
         worker.run(total, show if verbose else lambda study: None)
+    return worker.stopped

@@ -53,6 +53,7 @@ class WhaleElmanRegressor(RegressorMixin, WorkflowEstimator):
 
     _workflow = "elman"
     _settings = ALL_SETTINGS
+    _model_files = ("model.npz", "model.json", "test.csv")
     history_: Series | None
 
     def fit(self, X: Any, y: Any = None) -> WhaleElmanRegressor:
@@ -64,6 +65,7 @@ class WhaleElmanRegressor(RegressorMixin, WorkflowEstimator):
         """
         reading, settings = self._options(SeriesSettings), self._options(ElmanSettings)
         final = self._options(FinalSettings)
+        self._study_format([X])
         problem = Problem(X, y, reading, settings, final.test_size)
         if window := final.retrain_window:
             least = problem.layout.warm_up + FEWEST_TAUGHT

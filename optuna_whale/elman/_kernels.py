@@ -2,12 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
 import numba
 import numpy as np
 
-_compiled = numba.njit(
-    cache=True, nogil=True, error_model="numpy", fastmath={"contract", "reassoc"}
-)
+
+def _compiled(function: Callable[..., Any]) -> Any:
+    kernel = numba.njit(nogil=True, error_model="numpy", fastmath={"contract", "reassoc"})(function)
+    # A container's user may have no folder to write to, and then compiles each time.
+    with suppress(RuntimeError):
+        kernel.enable_caching()
+    return kernel
 
 
 @_compiled

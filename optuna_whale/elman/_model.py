@@ -12,7 +12,7 @@ import numpy as np
 from optuna_whale._data.scaling import Scaler
 from optuna_whale._data.series import Series
 from optuna_whale._data.settings import SeriesSettings
-from optuna_whale._search.folder import Writer, model_writers, read_model
+from optuna_whale._search.files import Writer, model_writers, read_model
 from optuna_whale.elman._frontend import Design, Frontend
 from optuna_whale.elman._intervals import Intervals
 from optuna_whale.elman._layout import Layout

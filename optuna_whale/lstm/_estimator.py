@@ -40,6 +40,7 @@ class WhaleLSTMClassifier(ClassifierMixin, WorkflowEstimator):
 
     _workflow = "lstm"
     _settings = ALL_SETTINGS
+    _model_files = ("model.keras", "model.json")
 
     def fit(
         self, X: Any, y: Any = None, groups: Any = None, test: Any = None
@@ -56,6 +57,7 @@ class WhaleLSTMClassifier(ClassifierMixin, WorkflowEstimator):
         """
         search, settings = self._options(SearchSettings), self._options(LSTMSettings)
         final = self._options(FinalSettings)
+        self._study_format([X, test])
         read = read_recordings(X, self._options(RecordingSettings), y, groups, labelled=True)
         cases, test_cases = _set_test_apart(read, test, settings, final)
         objective = LSTMObjective(cases, **vars(settings))

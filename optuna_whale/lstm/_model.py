@@ -15,7 +15,7 @@ import numpy as np
 from optuna_whale._data.scaling import Scaler
 from optuna_whale._data.sequences import Sequences
 from optuna_whale._data.settings import RecordingSettings
-from optuna_whale._search.folder import Writer, model_writers, read_model
+from optuna_whale._search.files import Writer, model_writers, read_model
 from optuna_whale.lstm._forward import forward
 from optuna_whale.lstm._network import PADDING, Network, Weights, keras_model, layer_names
 

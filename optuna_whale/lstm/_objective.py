@@ -14,7 +14,7 @@ import optuna
 from optuna_whale._data.sequences import Sequences
 from optuna_whale._data.splits import folds, hold_out, require_splittable
 from optuna_whale._options import require_known
-from optuna_whale._search.identity import describe
+from optuna_whale._search.identity import METRIC_SCORES, describe
 from optuna_whale._search.ranges import overridden
 from optuna_whale.lstm._network import Network
 from optuna_whale.lstm._scoring import Metric
@@ -81,8 +81,17 @@ class LSTMObjective:
     def identity(self) -> dict[str, Any]:
         parts = [a for pair in self.splits for part in pair for a in (part.lengths, part.labels)]
         firsts = [self.cases.values[part.starts] for pair in self.splits for part in pair]
-        described = describe(self.settings, self.space, self.cases.covered_rows(), *parts, *firsts)
+        described = describe(
+            self.settings,
+            self.space,
+            self.cases.covered_rows(),
+            *parts,
+            *firsts,
+            precision=np.float32,
+        )
         del described["engine"]
+        if callable(self.settings.metric):
+            described[METRIC_SCORES] = self.metric.fingerprint()
         return described
 
     @cached_property

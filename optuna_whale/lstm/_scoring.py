@@ -65,6 +65,15 @@ class Metric:
             return float(self._scorer(_Predicted(self._classes), probabilities, given))
         return scores(confusion(truth, probabilities.argmax(axis=1), len(self._classes)))[self.name]
 
+    def fingerprint(self) -> str:
+        """A function is known by what it scores on made-up predictions; its name says little."""
+        rng, count, found = np.random.RandomState(0), len(self._classes), []
+        for skill in (0.5, 1.5, 3):
+            truth = np.append(np.arange(count), (count * rng.rand(200) ** 2).astype(int))
+            odds = np.exp(rng.randn(len(truth), count) + skill * np.eye(count)[truth])
+            found.append(f"{self(truth, odds / odds.sum(axis=1, keepdims=True)):.6g}")
+        return "/".join(found)
+
     def with_ties_broken(self, score: float, loss: float, cases: int) -> float:
         """The score, less a term that grows with the loss but stays under any step of the score."""
         # Accuracy moves by whole cases. Other scores are given a step by rounding.

@@ -9,7 +9,7 @@ from typing import Any
 
 from plotly.offline import get_plotlyjs
 
-from optuna_whale._search.folder import replace_files
+from optuna_whale._search.folder import RunFolder
 
 _STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; color: #222; max-width: 1100px; margin: 2em auto;
@@ -48,5 +48,5 @@ def write_page(folder: Path, title: str, parts: Iterable[str]) -> Path:
         f'<meta name="viewport" content="width=device-width"><style>{_STYLE}</style>'
         f"<script>{get_plotlyjs()}</script><h1>{escape(title)}</h1>{''.join(parts)}</html>"
     )
-    replace_files(folder, {"report.html": lambda path: path.write_text(page, encoding="utf-8")})
+    RunFolder(folder).write({"report.html": lambda path: path.write_text(page, encoding="utf-8")})
     return folder / "report.html"

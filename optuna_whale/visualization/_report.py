@@ -12,11 +12,12 @@ import optuna
 import pandas as pd
 
 from optuna_whale._search.compare import Comparison
-from optuna_whale._search.database import explained, load_run_study
-from optuna_whale._search.folder import read_json
+from optuna_whale._search.files import read_json
+from optuna_whale._search.folder import RunFolder
 from optuna_whale._search.follow_up import ranked
 from optuna_whale._search.results import headline, score_table
-from optuna_whale._search.worker import counts
+from optuna_whale._search.urls import database_errors
+from optuna_whale._search.worker import uses_budget
 from optuna_whale.visualization import _page as page
 from optuna_whale.visualization import _result_figures as results
 from optuna_whale.visualization import _study_figures as studies
@@ -37,20 +38,21 @@ def write_report(folder: str | os.PathLike[str], *, storage: str | None = None) 
         stored = read_json(folder / "comparison.json")
         return write_comparison_report(folder, Comparison.from_json(stored))
     result = read_json(folder / "result.json") if (folder / "result.json").exists() else None
-    with explained(storage or str(folder / "study.db")):
-        study = load_run_study(folder, storage)
+    with database_errors(storage or str(folder / "study.db")):
+        study = RunFolder(folder).study(storage)
         parts = [*_outcome(folder, study, result), *_search(study)]
     return page.write_page(folder, f"{study.study_name}: {folder.resolve().name}", parts)
 
 
 def _outcome(folder: Path, study: optuna.Study, result: dict[str, Any] | None) -> Iterator[str]:
-    done = sum(map(counts, study.get_trials(deepcopy=False)))
+    done = sum(map(uses_budget, study.get_trials(deepcopy=False)))
     if result is None:
         yield page.paragraphs(
             [f"This run is unfinished: {done} trials have ended, and there is no model yet."]
         )
         return
     notes = [headline(result), *result.get("remarks", [])]
+    notes += [f"Warning: {text}" for text in result.get("warnings", [])]
     if done != result["n_trials"]:
         notes.append(f"The study has since reached {done} trials; the model is from before that.")
     yield page.paragraphs(notes)

@@ -6,26 +6,15 @@ import optuna
 import pandas as pd
 import pytest
 
-from optuna_whale._cli.main import main
-
 STORED = Path(__file__).parent / "format_1"
 SMALL_LSTM = "--trials 2 --set layers=1 --set units_1=4:8 --set epochs=5 --set learning_rate=0.03"
-
-
-def run(command):
-    return main(command.split())
 
 
 def result(folder):
     return json.loads(Path(folder, "result.json").read_text())
 
 
-@pytest.fixture(autouse=True)
-def _in_a_scratch_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
-def test_lstm_says_what_it_read_resumes_and_predicts(motion, capsys):
+def test_lstm_says_what_it_read_resumes_and_predicts(run, motion, capsys):
     motion.to_csv("motion.csv", index=False)
     command = "lstm motion.csv --window 10 --sequence recording --group subject --out a"
     command += f" {SMALL_LSTM} --no-baseline"
@@ -56,13 +45,13 @@ def test_lstm_says_what_it_read_resumes_and_predicts(motion, capsys):
     assert "no column 'ay'" in capsys.readouterr().err
 
 
-def test_the_vowels_demo_runs():
+def test_the_vowels_demo_runs(run):
     assert run(f"lstm demo:vowels --out a {SMALL_LSTM} --no-baseline --quiet") == 0
     assert result("a")["split"]["test"] == 370
     assert result("a")["test"]["accuracy"] > 3 * result("a")["baselines"]["majority"]["accuracy"]
 
 
-def test_elman_forecasts_refuses_other_settings_and_can_be_narrowed(load, capsys):
+def test_elman_forecasts_refuses_other_settings_and_can_be_narrowed(run, load, capsys):
     load.to_csv("load.csv", index=False)
     command = "elman load.csv --target load --trials 3 --out a --quantiles"
     assert run(command) == 0
@@ -84,7 +73,7 @@ def test_elman_forecasts_refuses_other_settings_and_can_be_narrowed(load, capsys
     assert run("elman load.csv --target load --trials 1 --out b --narrow a --no-baseline") == 0
 
 
-def test_compare_runs_each_sampler_and_the_published_models(load, capsys):
+def test_compare_runs_each_sampler_and_the_published_models(run, load, capsys):
     load.to_csv("load.csv", index=False)
     common = "compare elman load.csv --target load --repeats 2"
     assert run(f"{common} --trials 2 --samplers gswhale,tpe --out a") == 0
@@ -111,14 +100,14 @@ def test_compare_runs_each_sampler_and_the_published_models(load, capsys):
         ("report a", "no study.db"),
     ],
 )
-def test_an_error_is_one_line(command, message, capsys):
+def test_an_error_is_one_line(run, command, message, capsys):
     assert run(command + " --quiet" * command.startswith("elman")) == 1
     (line,) = capsys.readouterr().err.splitlines()
     assert message in line
 
 
 @pytest.mark.parametrize("workflow", ["lstm", "elman"])
-def test_a_run_stored_in_format_1_opens_predicts_and_resumes(workflow):
+def test_a_run_stored_in_format_1_opens_predicts_and_resumes(run, workflow):
     shutil.copytree(STORED / workflow, "a")
     assert run("predict a a/data.csv --out p.csv") == 0
     pd.testing.assert_frame_equal(pd.read_csv("p.csv"), pd.read_csv("a/predictions.csv"), atol=1e-4)
@@ -127,7 +116,7 @@ def test_a_run_stored_in_format_1_opens_predicts_and_resumes(workflow):
     assert result("a")["n_trials"] == 3
 
 
-def test_a_newer_format_or_a_swapped_model_is_refused(capsys):
+def test_a_newer_format_or_a_swapped_model_is_refused(run, capsys):
     shutil.copytree(STORED / "elman", "a")
     Path("a/model.npz").write_bytes(b"other")
     assert run("predict a a/data.csv --out p.csv") == 1

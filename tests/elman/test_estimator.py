@@ -1,3 +1,6 @@
+import pickle
+import shutil
+
 import numpy as np
 import optuna
 import pandas as pd
@@ -163,3 +166,12 @@ def test_an_unnamed_missing_value_marker_is_pointed_out(load, recwarn):
     assert not recwarn
     with pytest.warns(UserWarning, match="--missing=-200"):
         ElmanObjective(load, target="load")
+
+
+def test_a_fitted_estimator_pickles_and_outlives_its_folder(load, tmp_path):
+    model = regressor(out=tmp_path / "run").fit(load)
+    stored, trials = pickle.dumps(model), model.study_.trials
+    shutil.rmtree(tmp_path / "run")
+    copy = pickle.loads(stored)
+    assert [t.params for t in copy.study_.trials] == [t.params for t in trials]
+    assert np.array_equal(copy.predict(load[320:]), model.predict(load[320:]))

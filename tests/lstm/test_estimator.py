@@ -2,6 +2,7 @@ import json
 import pickle
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 import optuna
@@ -178,3 +179,20 @@ assert "tensorflow" not in sys.modules
     assert (result["n_trials"], result["test_seeds"]["n"]) == (4, 2)
     assert result["baselines"]["fixed"]["accuracy"] > result["baselines"]["majority"]["accuracy"]
     assert WhaleLSTMClassifier.load(tmp_path / "run").score(*cases) > 0.8
+
+
+def test_a_metric_is_known_by_its_scores_and_not_by_its_name(cases, tmp_path):
+    def f1(model, X, y, average):
+        return f1_score(y, model.predict(X), average=average)
+
+    for folder, metric in enumerate(
+        [
+            lambda average: lambda model, X, y: f1(model, X, y, average),
+            lambda average: partial(lambda *given, **more: f1(*given, **more), average=average),
+        ]
+    ):
+        out = tmp_path / str(folder)
+        classifier(out=out, n_trials=1, metric=metric("macro")).fit(*cases)
+        assert classifier(out=out, n_trials=2, metric=metric("macro")).fit(*cases).budget_ == 2
+        with pytest.raises(ValueError, match="metric's fingerprint was"):
+            classifier(out=out, metric=metric("micro")).fit(*cases)

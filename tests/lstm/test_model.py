@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from optuna_whale._data.scaling import Scaler
 from optuna_whale._data.sequences import Sequences
 from optuna_whale._data.settings import RecordingSettings
-from optuna_whale._search.folder import replace_files
+from optuna_whale._search.files import replace_files
 from optuna_whale.lstm._forward import forward
 from optuna_whale.lstm._fused import FusedEngine
 from optuna_whale.lstm._model import Classifier

@@ -6,7 +6,7 @@ import pytest
 
 from optuna_whale import compare
 from optuna_whale._search.compare import Comparison, trials_to_match
-from optuna_whale._search.database import sqlite_url
+from optuna_whale._search.urls import sqlite_url
 
 
 def hill(trial):
@@ -49,3 +49,14 @@ def test_trials_to_match_reads_the_median_curves():
     reference = np.array([[9, 9, 3], [9, 9, 5], [9, 9, 4]])
     assert trials_to_match(np.array([[1, 1, 1], [5, 4, 4], [9, 9, 9]]), reference) == 2
     assert trials_to_match(reference + 1, reference) == np.inf
+
+
+def test_another_function_of_the_same_name_cannot_resume(tmp_path):
+    def scaled(factor):
+        return lambda trial: factor * hill(trial)
+
+    options = {"n_trials": 2, "samplers": ["random"], "repeats": 1, "out": tmp_path}
+    first = compare(scaled(2), **options)
+    assert compare(scaled(2), **options).runs.equals(first.runs)
+    with pytest.raises(ValueError, match="objective's code"):
+        compare(scaled(3), **options)

@@ -1,23 +1,31 @@
 """A search reaches exactly its total, whatever happens to its workers."""
 
+import getpass
 import math
 import os
+import shutil
 import signal
 import sqlite3
+import tempfile
 import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import replace
 
 import optuna
 import pytest
 from optuna.trial import TrialState
 
-from optuna_whale._search import database, folder
-from optuna_whale._search.database import StudyPlan, sqlite_url, without_password
+from optuna_whale._samplers import storage
+from optuna_whale._search import database, files
+from optuna_whale._search.folder import RunFolder
+from optuna_whale._search.locks import Locks
+from optuna_whale._search.plan import StudyPlan
 from optuna_whale._search.runner import run_search
-from optuna_whale._search.worker import MOST_RETRIES, counts
+from optuna_whale._search.urls import sqlite_url, without_password
+from optuna_whale._search.worker import MOST_RETRIES, open_study, uses_budget
 
 
 def plan_for(url, sampler="gswhale"):
@@ -135,21 +143,154 @@ def test_a_failed_write_leaves_the_earlier_files_whole(tmp_path):
     def full_disk(path):
         raise OSError(28, "No space left on device")
 
-    folder.replace_files(tmp_path, {"result.json": folder.json_writer({"run": 1})})
+    files.replace_files(tmp_path, {"result.json": files.json_writer({"run": 1})})
     with pytest.raises(OSError, match="No space left"):
-        folder.replace_files(
-            tmp_path, {"result.json": folder.json_writer({"run": 2}), "b": full_disk}
+        files.replace_files(
+            tmp_path, {"result.json": files.json_writer({"run": 2}), "b": full_disk}
         )
-    assert folder.read_json(tmp_path / "result.json") == {"format_version": 1, "run": 1}
+    assert files.read_json(tmp_path / "result.json") == {"format_version": 2, "run": 1}
     assert [path.name for path in tmp_path.iterdir()] == ["result.json"]
 
 
 @pytest.mark.parametrize(
-    "url", ["postgresql://a:secret@db/x", "postgresql://a@db/x?password=secret"]
+    ("given", "shown"),
+    [
+        ("a:secret@db/x", "a:***@db/x"),
+        ("a@db/x?password=secret", "a@db/x"),
+        ("a:top@secret@db:5432/x", "a:***@db:5432/x"),
+        ("a:@top/?@secret@db/x", "a:***@db/x"),
+        ("a:secret@db:5432/x?user=me@work", "a:***@db:5432/x?user=me%40work"),
+    ],
 )
-def test_a_password_is_never_shown(url):
-    assert "secret" not in without_password(url)
-    assert "secret" not in repr(plan_for(url))
+def test_a_password_is_never_shown(given, shown):
+    assert without_password(f"postgresql://{given}") == f"postgresql://{shown}"
+    assert "secret" not in repr(plan_for(f"postgresql://{given}"))
+
+
+def test_a_password_with_an_at_sign_reaches_the_server(postgres, bowl):
+    url = postgres.url.replace("hush-hush", "hush@hush")
+    assert states(run_search(plan_for(url), bowl, 2)) == {"COMPLETE": 2}
+
+
+@pytest.mark.parametrize("name", ["what?", "{a}", "50%25", "a#b c@d"])
+def test_any_folder_name_holds_its_own_database(name, bowl, tmp_path):
+    (tmp_path / name).mkdir()
+    run_search(plan_for(url := sqlite_url(tmp_path / name)), bowl, 2)
+    assert [path.name for path in tmp_path.iterdir()] == [name]
+    assert (tmp_path / name / "study.db").exists()
+    assert len(optuna.load_study(study_name="s", storage=url).trials) == 2
+
+
+def test_a_finished_database_is_one_plain_file_that_needs_no_log(plan, bowl, tmp_path):
+    run_search(plan, bowl, 6, workers=2)
+    assert not (tmp_path / "study.db-wal").exists()
+    assert sqlite3.connect(tmp_path / "study.db").execute("PRAGMA journal_mode").fetchone() == (
+        "delete",
+    )
+
+
+def test_a_read_only_folder_opens_even_if_its_database_asks_for_a_log(
+    plan, bowl, tmp_path, monkeypatch
+):
+    run_search(plan, bowl, 2)
+    with closing(sqlite3.connect(tmp_path / "study.db")) as connection:
+        connection.execute("PRAGMA journal_mode=WAL")
+    # Permissions do not bind root, so the log's file is put out of reach in another way.
+    (tmp_path / "study.db-shm").mkdir()
+    monkeypatch.setattr(os, "access", lambda path, mode: mode != os.W_OK)
+    assert states(RunFolder(tmp_path).study(None)) == {"COMPLETE": 2}
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_a_study_stops_when_it_is_told_to_and_can_go_on_later(plan, bowl, workers):
+    def stop_once(study, trial):
+        if trial.number == 3:
+            study.stop()
+
+    def objective(trial):
+        time.sleep(0.05)
+        return bowl(trial)
+
+    stopping = replace(plan, callbacks=[stop_once])
+    study = run_search(stopping, objective, 40, workers=workers, refine=["x"])
+    assert states(study).keys() == {"COMPLETE"}
+    assert 4 <= len(study.trials) <= 2 + 2 * workers
+    capped = replace(plan, callbacks=[optuna.study.MaxTrialsCallback(9)])
+    assert 9 <= len(run_search(capped, objective, 40, workers=workers).trials) < 9 + workers
+    assert states(run_search(plan, objective, 14, workers=workers)) == {"COMPLETE": 14}
+
+
+def test_a_users_own_trials_are_neither_failed_nor_retried_nor_waited_for(plan, bowl):
+    run_search(plan, bowl, 1)
+    own = optuna.load_study(study_name="s", storage=plan.url)
+    running, failed = own.ask(), own.ask()
+    own.tell(failed, state=TrialState.FAIL)
+    assert states(run_search(plan, bowl, 3)) == {"COMPLETE": 3, "RUNNING": 1, "FAIL": 1}
+    assert own.tell(running, bowl(running)).state == TrialState.COMPLETE
+    assert not any(storage.retried_numbers(trial) for trial in own.trials)
+
+
+def test_a_trial_killed_before_it_was_signed_is_closed(plan, bowl):
+    study = open_study(plan)
+    Locks(plan.url, plan.name).note_unsigned()
+    study.ask()
+    assert states(run_search(plan, bowl, 2)) == {"COMPLETE": 2, "FAIL": 1}
+
+
+def test_a_worker_survives_its_trial_being_taken_over(plan, bowl):
+    def objective(trial):
+        value = bowl(trial)
+        if trial.number == 1:
+            trial.study.tell(1, state=TrialState.FAIL)
+        return value
+
+    assert states(run_search(plan, objective, 3)) == {"COMPLETE": 3, "FAIL": 1}
+
+
+def test_refining_skips_a_parameter_that_the_winner_lacks(plan, bowl):
+    with pytest.warns(UserWarning, match="has no z"):
+        grid = run_search(plan, bowl, 3, refine=["z", "x"]).trials[3:]
+    assert len({trial.params["x"] for trial in grid}) == len(grid) > 0
+    assert len({trial.params["y"] for trial in grid}) == 1
+
+
+def test_the_heartbeat_outlasts_an_outage(postgres, bowl, monkeypatch):
+    monkeypatch.setattr(database, "HEARTBEAT_SECONDS", 1)
+    monkeypatch.setattr(database, "GRACE_SECONDS", 2)
+
+    def objective(trial):
+        value = bowl(trial)
+        postgres.control("stop")
+        time.sleep(1.5)
+        postgres.control("start")
+        time.sleep(2)
+        optuna.storages.fail_stale_trials(plan_for(postgres.url).open())
+        return value if trial.number == 0 else pytest.fail("The trial was taken over.")
+
+    assert states(run_search(plan_for(postgres.url), objective, 1)) == {"COMPLETE": 1}
+
+
+def test_a_job_that_cannot_see_anothers_lock_leaves_its_trial_alone(
+    postgres, bowl, tmp_path, monkeypatch
+):
+    """Two containers have the same host name, the same path of /tmp, and a user without a name."""
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    monkeypatch.setattr(getpass, "getuser", lambda: {}["no such user"])
+    started, release = threading.Event(), threading.Event()
+
+    def objective(trial):
+        if trial.number == 0:
+            shutil.rmtree(next(tmp_path.iterdir()))
+            started.set()
+            assert release.wait(60)
+        release.set()
+        return bowl(trial)
+
+    with ThreadPoolExecutor(1) as other:
+        first = other.submit(run_search, plan_for(postgres.url), objective, 2)
+        assert started.wait(60)
+        second = run_search(plan_for(postgres.url), objective, 2)
+        assert states(second) == states(first.result()) == {"COMPLETE": 2}
 
 
 def test_a_server_restart_loses_no_trial(postgres, bowl):
@@ -187,7 +328,9 @@ def test_many_workers_on_a_server_lose_and_repeat_nothing(postgres, bowl):
     assert all(trials[trial.number] == trial for trial in restart.result())
     assert [trial.number for trial in trials] == list(range(len(trials)))
     assert (
-        len({trial.value for trial in trials if counts(trial)}) == sum(map(counts, trials)) == total
+        len({trial.value for trial in trials if uses_budget(trial)})
+        == sum(map(uses_budget, trials))
+        == total
     )
     assert TrialState.RUNNING not in {trial.state for trial in trials}
 
