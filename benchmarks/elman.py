@@ -14,7 +14,6 @@ import optuna
 import pandas as pd
 
 from benchmarks import pages
-from optuna_whale._data.files import read_cells
 from optuna_whale.elman import WhaleElmanRegressor, compare_published
 from optuna_whale.elman._network import Network
 
@@ -28,7 +27,9 @@ SETS = {
 
 @cache
 def table(data_dir: Path, name: str, rows: int | None) -> pd.DataFrame:
-    return read_cells(data_dir / "regression" / SETS[name][0], None).dropna(how="all")[:rows]
+    """The cells stay text, so that the workflow's own reader is what interprets them."""
+    path = data_dir / "regression" / SETS[name][0]
+    return pd.read_csv(path, sep=None, engine="python", dtype=str).dropna(how="all")[:rows]
 
 
 def fitted(data: pd.DataFrame, **options) -> dict:

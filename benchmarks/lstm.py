@@ -15,9 +15,9 @@ import optuna
 import pandas as pd
 
 from benchmarks import pages, plain_keras
-from optuna_whale._data.recordings import read_recordings
+from optuna_whale._data.read_recordings import read_recordings
 from optuna_whale._data.settings import RecordingSettings
-from optuna_whale._data.splits import hold_out
+from optuna_whale._data.splits import Splitter
 from optuna_whale.lstm import LSTMObjective, WhaleLSTMClassifier
 from optuna_whale.lstm._network import Network
 from optuna_whale.lstm._training import Learner, probabilities
@@ -57,7 +57,7 @@ class Bench:
                 self.folder / file.replace("TRAIN", "TEST"), settings, labelled=True
             )
             return found.cases, test.cases
-        return (found.cases, found.test) if found.test else hold_out(found.cases, 0.2, 0)
+        return (found.cases, found.test) if found.test else Splitter(found.cases, 0).hold_out(0.2)
 
     def default_run(self, name: str, kind: str = "default", **changes) -> dict:
         file, options = SETS[name]
@@ -176,7 +176,7 @@ class Bench:
             for stride in (100, 5):
                 tracemalloc.start()
                 settings = RecordingSettings(window=100, stride=stride, **WATCH)
-                assert LSTMObjective(read_recordings(table, settings, labelled=True).cases)._lessons
+                assert LSTMObjective(read_recordings(table, settings, labelled=True))._lessons
                 peaks.append(tracemalloc.get_traced_memory()[1] / 2**20)
                 tracemalloc.stop()
             return peaks

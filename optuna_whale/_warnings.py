@@ -8,7 +8,6 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 
 _KEPT: ContextVar[list[str] | None] = ContextVar("warnings", default=None)
-_MOST_LISTED = 10
 
 
 def warn(text: str) -> None:
@@ -31,8 +30,8 @@ def kept_warnings() -> Iterator[list[str]]:
         _KEPT.reset(token)
 
 
-def listed(items: Iterable[object]) -> str:
+def listed(items: Iterable[object], most: int = 10) -> str:
     """The first few items, and a count of the rest."""
     texts = list(map(str, items))
-    rest = len(texts) - _MOST_LISTED
-    return ", ".join(texts[:_MOST_LISTED]) + (f" and {rest:,} more" if rest > 0 else "")
+    rest = len(texts) - most
+    return ", ".join(texts[:most]) + (f" and {rest:,} more" if rest > 0 else "")

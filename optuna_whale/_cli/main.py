@@ -20,6 +20,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     # TensorFlow reads these when it is imported. oneDNN announces itself whatever the log level.
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
+    # Arrow's own allocator keeps its address space, which a cap on memory counts.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     warnings.formatwarning = lambda message, *_, **__: f"optuna-whale: warning: {message}\n"
     # Collecting TensorFlow's objects as the process ends would take two seconds.
     atexit.register(gc.freeze)

@@ -1,16 +1,27 @@
-"""How a table is read, and the limits on input."""
+"""How a table is read."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Self
+from zoneinfo import ZoneInfo
 
+from optuna_whale._checks import require
 from optuna_whale._options import check_options, names, option
 
-MOST_UNPACKED_BYTES = 2**30
-MOST_ROWS = 20_000_000
-MOST_WINDOWS = 5_000_000
 # The options that describe one file, and so may be given anew when predicting.
-PER_FILE = ("encoding", "decimal", "date_order", "missing", "axes", "stride")
+PER_FILE = (
+    "sheet",
+    "encoding",
+    "decimal",
+    "date_order",
+    "timezone",
+    "missing",
+    "not_missing",
+    "axes",
+    "stride",
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -18,19 +29,35 @@ class TableSettings:
     features: tuple[str, ...] | None = option(None, "use only these input columns", parse=names)
     drop: tuple[str, ...] = option((), "leave these columns out", parse=names)
     time: tuple[str, ...] | None = option(
-        None, "the time column, or a date and an hour column: DATE,HOUR", parse=names
+        None, "the time column, or several: date,hour or year,month,day,hour", parse=names
     )
     date_order: str | None = option(
-        None, "what comes first in dates such as 01/02/2024", choices=("dmy", "mdy")
+        None, "what comes first in dates such as 01/02/2024", choices=("dmy", "mdy", "ymd")
     )
+    timezone: str | None = option(None, "the local time zone, such as Europe/Paris")
+    sheet: str | None = option(None, "a workbook's sheet, by name or number")
     decimal: str | None = option(None, "the decimal mark of numbers", choices=(".", ","))
     encoding: str | None = option(None, "the text encoding, if it is misread")
     missing: tuple[str, ...] = option(
         (), "values that mean 'missing', such as --missing=-200", parse=names
     )
+    not_missing: tuple[str, ...] = option(
+        (), "real readings that look like such values, such as --not-missing=9999", parse=names
+    )
 
     def __post_init__(self) -> None:
         check_options(self)
+        if self.timezone is not None:
+            try:
+                ZoneInfo(self.timezone)
+            except (KeyError, ValueError, OSError, TypeError):
+                require(False, "timezone", self.timezone, "a name such as 'Europe/Paris' or 'UTC'")
+
+    def settled(self, features: Iterable[str] | None) -> Self:
+        """What a model keeps for reading other files: its inputs, but not this file's quirks."""
+        inputs = None if features is None else tuple(features)
+        quirks = dict.fromkeys(("sheet", "encoding", "decimal", "date_order"))
+        return replace(self, features=inputs, drop=(), **quirks)  # type: ignore[arg-type]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,68 +1,83 @@
-"""One reader for every command: a file or a DataFrame, with its columns found by name."""
+"""A table's columns, found by name and given their roles."""
 
 from __future__ import annotations
 
-import os
-import unicodedata
+import re
 from collections.abc import Iterable
-from pathlib import Path
+from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from optuna_whale._data import columns
-from optuna_whale._data.files import numbered, read_cells
+from optuna_whale._data.cells import MISSING_WORDS, Cells, Column, is_blank, name_key, tidy
+from optuna_whale._data.columns import labels, numbers
+from optuna_whale._data.columns.times import holds_clock_times, holds_dates
+from optuna_whale._data.formats.header import is_value
 from optuna_whale._data.settings import TableSettings
+from optuna_whale._warnings import listed, warn
 
-_HOUR_NAMES = {"hr", "hour", "hours", "hour of day"}
-_TIME_NAMES = {"time", "timestamp", "时间"}
-
-
-def _tidy(name: object) -> str:
-    return " ".join(unicodedata.normalize("NFC", str(name)).split())
+_SUMMARY = re.compile(r"(?i)(grand )?(totals?|sum|average|mean|gesamt|summe|合计|总计)\b")
+_MOST_FOOTER_ROWS = 20
+_MOST_NAMED = 60
 
 
 class Table:
-    """Columns are parsed when asked for, so that one which nobody uses cannot stop a run.
+    """A column is parsed when asked for, so one that nobody uses cannot stop a run.
 
     Attributes:
+        names: Of the columns that have one.
+        nameless: Stand-ins for the others, which hold row names or times and are never inputs.
         left_out: Why each column that is not an input was left out.
     """
 
-    def __init__(
-        self, source: str | os.PathLike[str] | pd.DataFrame, settings: TableSettings
-    ) -> None:
-        self._settings = settings
-        if isinstance(source, pd.DataFrame):
-            cells = numbered(source)
-        else:
-            cells = read_cells(Path(source), settings.encoding)
-        cells = cells.set_axis([_tidy(name) for name in cells.columns], axis=1)
-        # Columns without a name hold row names, or nothing.
-        named = np.array(
-            [bool(name) and not name.startswith("Unnamed: ") for name in cells.columns]
-        )
-        self._cells = cells.loc[:, named].dropna(how="all")
-        if len(twice := self._cells.columns[self._cells.columns.str.casefold().duplicated()]):
-            raise ValueError(f"More than one column is named {twice[0]!r}.")
-        if self._cells.empty:
+    def __init__(self, cells: Cells, settings: TableSettings) -> None:
+        """It takes over the columns of `cells`, so that `release` can free them."""
+        self.settings, self.headed, self._separator = settings, cells.headed, cells.separator
+        names = [re.sub(r"^Unnamed: \d+$", "", tidy(name)) for name in cells.names]
+        _drop_empty_rows(cells, names)
+        _drop_footer(cells)
+        if not len(cells.rows):
             raise ValueError("The table has no rows of data.")
-        self._mark = settings.decimal or columns.decimal_mark(self._cells)
+        self.rows, self.names = cells.rows, [name for name in names if name]
+        self._columns = {
+            name or f"column {i}": Column(name or f"column {i}", column, cells.rows)
+            for i, (name, column) in enumerate(zip(names, cells.columns, strict=True), 1)
+            if name or column.null_count < len(column)
+        }
+        cells.columns = []
+        self.nameless = [
+            name for name in self._columns if name.startswith("column ") and name not in names
+        ]
+        self._by_key = {name_key(name): name for name in self._columns}
+        if len(twice := pd.Index(self.names)[pd.Index(map(name_key, self.names)).duplicated()]):
+            raise ValueError(f"More than one column is named {twice[0]!r}.")
         self.left_out: dict[str, str] = {}
+        self._samples: dict[str, list[str]] = {}
+        self._identifiers: set[str] = set()
 
     def __len__(self) -> int:
-        return len(self._cells)
+        return len(self.rows)
+
+    def __getitem__(self, name: str) -> Column:
+        return self._columns[self.find(name)]
 
     def has(self, name: str) -> bool:
-        return _tidy(name).casefold() in self._cells.columns.str.casefold()
+        return name_key(name) in self._by_key
 
     def find(self, name: str) -> str:
-        """The column's own name; spaces and letter case in `name` do not matter."""
-        for own in self._cells.columns:
-            if own.casefold() == _tidy(name).casefold():
-                return own
-        listed = ", ".join(map(repr, self._cells.columns))
-        raise ValueError(f"There is no column {name!r}. The columns are {listed}.")
+        """The column's own name."""
+        if self.has(name):
+            return self._by_key[name_key(name)]
+        if not self.headed:
+            raise ValueError(
+                f"There is no column {name!r}. The table has no header, so its columns are named "
+                f"by their position, from 1 to {len(self.names)}."
+            )
+        shown = listed(map(repr, self.names), _MOST_NAMED)
+        raise ValueError(f"There is no column {name!r}. The columns are {shown}.")
 
     def take(self, name: str, role: str) -> str:
         """Find a column and keep it out of the inputs."""
@@ -70,91 +85,109 @@ class Table:
         self.left_out.setdefault(own, role)
         return own
 
-    def values(self, name: str) -> pd.Series:
-        return columns.read_values(self._cells[self.find(name)], self._mark, self._settings)
+    def free(self) -> list[str]:
+        """The named columns that have no role yet and are not dropped."""
+        for name in self.settings.drop:
+            self.take(name, "dropped")
+        return [name for name in self.names if name not in self.left_out]
 
-    def labels(self, name: str) -> pd.Series:
-        """A column of labels or identifiers, as written. It may have no gaps."""
-        column = self._cells[self.find(name)]
-        if pd.api.types.is_string_dtype(column):
-            column = column.str.strip().replace("", np.nan)
-        _require_filled(column)
-        if pd.api.types.is_float_dtype(column) and (column % 1 == 0).all():
-            # Empty rows turn a column of integers into floats.
-            return column.astype(np.int64)
-        return column.infer_objects()
+    def release(self, name: str) -> None:
+        """Free the text of a column that will not be read again."""
+        column = self[name]
+        self._samples[column.name] = column.sample
+        self._columns[column.name] = replace(column, cells=pa.chunked_array([], column.cells.type))
+        large = column.cells.nbytes > 2**22
+        del column
+        if large:
+            pa.default_memory_pool().release_unused()
 
-    def times(self) -> pd.Series | None:
-        """Each row's time, as a time stamp or a number, if the table tells it."""
-        names = [self.take(name, "the time") for name in self._time_columns()]
-        if not names:
-            return None
-        first = self._cells[names[0]]
-        if columns.holds_dates(first):
-            times = columns.read_dates(first, self._settings.date_order)
-        elif columns.holds_clock_times(first):
-            times = columns.read_clock_times(first).dt.total_seconds()
-        else:
-            times = pd.to_numeric(self.values(names[0]), errors="coerce").astype(float)
-        if len(names) > 1:
-            times = times + columns.read_clock_times(self._cells[names[1]])
-        if len(bad := times.index[times.isna()]):
-            said = " ".join(str(self._cells.at[bad[0], name]) for name in names)
-            raise ValueError(f"Row {bad[0]} has no readable time in {names}: it says {said!r}.")
-        return times
+    @cached_property
+    def _mark(self) -> str | None:
+        """The decimal mark that most columns vouch for. Identifiers such as 1.10 have no say."""
+        marks = [
+            numbers.vouched_mark(self._samples.get(name) or self._columns[name].sample)
+            for name in self.names
+            if name not in self._identifiers
+        ]
+        lead = marks.count(".") - marks.count(",")
+        return None if not lead else "." if lead > 0 else ","
 
-    def _time_columns(self) -> Iterable[str]:
-        if self._settings.time is not None:
-            return self._settings.time
-        cells = self._cells.drop(columns=[self.find(name) for name in self._settings.drop])
-        cells = cells.drop(
-            columns=[n for n, why in self.left_out.items() if n in cells and why != "the time"]
-        )
-        dates = [name for name, column in cells.items() if columns.holds_dates(column)]
-        if not dates:
-            return [name for name in cells if name.casefold() in _TIME_NAMES][:1]
-        finest = max(dates, key=lambda name: cells[name].nunique())
-        if not cells[finest].duplicated().any():
-            return [finest]
-        clocks = [name for name, column in cells.items() if columns.holds_clock_times(column)]
-        hours = [name for name in cells if name.casefold() in _HOUR_NAMES]
-        daily = columns.read_dates(
-            cells[finest].drop_duplicates(), self._settings.date_order or "dmy"
-        )
-        whole_days = (daily.dropna().dt.normalize() == daily.dropna()).all()
-        return [finest, *(clocks + hours)[: int(whole_days)]]
+    def numbers(self, name: str) -> np.ndarray:
+        return numbers.read_numbers(self[name], self.settings, lambda: self._mark, self._separator)
+
+    def holds_numbers(self, name: str) -> bool:
+        return numbers.holds_numbers(self[name], self.settings.missing)
+
+    def categories(self, name: str) -> pd.Categorical:
+        return labels.read_categories(self[name], self.settings.missing)
+
+    def labels(self, name: str) -> labels.Labels:
+        self._identifiers.add(self.find(name))
+        return labels.read_labels(self[name])
 
     def inputs(self) -> list[str]:
         """The columns that the settings admit and that no role has taken."""
-        for name in self._settings.drop:
-            self.take(name, "dropped")
-        chosen = list(dict.fromkeys(map(self.find, self._settings.features or self._cells.columns)))
-        for name in self._cells.columns.difference(chosen, sort=False):
-            self.left_out.setdefault(name, "not among the features")
-        for name, column in self._cells.items():
+        free, features = self.free(), self.settings.features
+        chosen = free if features is None else list(dict.fromkeys(map(self.find, features)))
+        for name in pd.Index(free).difference(chosen, sort=False):
+            self.left_out[name] = "not among the features"
+        for name in chosen:
+            column = self._columns[name]
             if name in self.left_out:
                 continue
-            if column.isna().all():
-                self.left_out[name] = "empty"
-            elif columns.holds_dates(column) or columns.holds_clock_times(column):
+            if holds_dates(column) or holds_clock_times(column):
                 self.left_out[name] = "dates or times"
-            elif self._settings.features is None and _counts_rows(column):
+            elif features is None and not column.sample and is_blank(column.cells).all():
+                self.left_out[name] = "empty"
+            elif features is None and self._counts_rows(name):
                 self.left_out[name] = "a row counter"
         return [name for name in chosen if name not in self.left_out]
 
+    def _counts_rows(self, name: str) -> bool:
+        opening = numbers.as_floats(
+            self[name].says(row).strip() for row in range(min(len(self), 3))
+        )
+        if (
+            len(self) < 10
+            or set(np.diff(opening)) not in ({1}, {-1})
+            or not self.holds_numbers(name)
+        ):
+            return False
+        steps = np.diff(self.numbers(name))
+        return bool((steps == steps[0]).all())
+
     def describe(self, used: Iterable[str]) -> str:
-        text = f"Read {len(self):,} rows. Inputs: {', '.join(used) or 'none'}."
-        reasons = ", ".join(f"{name} ({why})" for name, why in self.left_out.items())
+        text = f"Read {len(self):,} rows. Inputs: {listed(used, _MOST_NAMED) or 'none'}."
+        reasons = listed((f"{name} ({why})" for name, why in self.left_out.items()), _MOST_NAMED)
         return f"{text} Left out: {reasons}." if reasons else text
 
 
-def _counts_rows(column: pd.Series) -> bool:
-    if len(column) < 10 or not pd.api.types.is_numeric_dtype(column):
-        return False
-    steps = np.diff(column.to_numpy(float, na_value=np.nan))
-    return bool((steps == 1).all() or (steps == -1).all())
+def _drop_empty_rows(cells: Cells, names: list[str]) -> None:
+    """A row name alone does not make a row, but a time does."""
+    empty = np.ones(len(cells.rows), bool)
+    for name, column in zip(names, cells.columns, strict=True):
+        if name or holds_dates(Column(name, column, cells.rows)):
+            empty &= is_blank(column)
+            if not empty.any():
+                return
+    del column
+    cells.keep(~empty)
 
 
-def _require_filled(column: pd.Series) -> None:
-    if len(gaps := column.index[column.isna()]):
-        raise ValueError(f"Column {column.name!r} has no value in row {gaps[0]}.")
+def _drop_footer(cells: Cells) -> None:
+    """Notes and totals under a table begin with words that its first column has nowhere else."""
+    columns = [Column("", c, cells.rows) for c in cells.columns[:24] if c.null_count < len(c)]
+    end = len(cells.rows)
+    while columns and columns[0].is_text and end > max(len(cells.rows) - _MOST_FOOTER_ROWS, 1):
+        first, *others = (column.says(end - 1) for column in columns)
+        if is_value(first) or first.strip().lower() in MISSING_WORDS:
+            break
+        if any(map(is_value, others)) and not _SUMMARY.match(first.strip()):
+            break
+        if pc.index(columns[0].cells, first).as_py() < end - 1:
+            break
+        end -= 1
+    if end < len(cells.rows):
+        warn(f"The table ends before {cells.rows.name(end)}, which says {columns[0].says(end)!r}.")
+        del columns
+        cells.keep(np.arange(len(cells.rows)) < end)

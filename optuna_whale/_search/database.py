@@ -126,6 +126,12 @@ def reading_url(folder: Path) -> str:
     return sqlite_url(folder, **{"immutable": "1"} if frozen else {})
 
 
+def disconnect(study: optuna.Study) -> None:
+    """SQLite removes its log with the last connection. The study connects again when it is used."""
+    if (engine := private.database_engine(study)) is not None:
+        engine.dispose()
+
+
 def start_log(study: optuna.Study) -> None:
     """A write-ahead log is as safe, and makes each of a trial's many writes much cheaper."""
     _set_journal(study, "PRAGMA journal_mode=WAL")

@@ -14,16 +14,17 @@ from sklearn.base import BaseEstimator
 
 from optuna_whale._checks import require_choice
 from optuna_whale._data.settings import PER_FILE, TableSettings
+from optuna_whale._data.time_columns import FORMAT_1, Conventions
 from optuna_whale._options import fill_unset, settings_from
 from optuna_whale._search.database import stored_studies
-from optuna_whale._search.files import FORMAT_VERSION, Writer, json_writer, replace_files
+from optuna_whale._search.files import Writer, json_writer, replace_files
 from optuna_whale._search.folder import RunFolder
 from optuna_whale._search.follow_up import ranked
 from optuna_whale._search.identity import IDENTITY
 from optuna_whale._search.plan import StudyPlan
 from optuna_whale._search.runner import copy_into, run_search
 from optuna_whale._search.settings import WHALE_SAMPLERS, SearchSettings
-from optuna_whale._search.urls import database_errors, sqlite_url
+from optuna_whale._search.urls import database_errors, sqlite_url, without_password
 from optuna_whale._search.worker import quiet_optuna, uses_budget
 
 T = TypeVar("T")
@@ -74,12 +75,17 @@ class WorkflowEstimator(BaseEstimator):
             state["study_"] = copy_into(study, copy)
         return state
 
+    def __repr__(self, N_CHAR_MAX: int = 700) -> str:
+        shown = self.get_params(deep=False)
+        shown["storage"] = shown["storage"] and without_password(shown["storage"])
+        return BaseEstimator.__repr__(type(self)(**shown), N_CHAR_MAX)
+
     def _options(self, kind: type[T]) -> T:
         return settings_from(kind, self.get_params(deep=False))
 
     def _say(self, text: str) -> None:
         if self.get_params(deep=False)["verbose"]:
-            print(text, file=sys.stderr)
+            print(text.strip(), file=sys.stderr)
 
     def _reading(self, stored: Reading) -> Reading:
         """How the training data was read, except where new data is said to differ."""
@@ -87,7 +93,10 @@ class WorkflowEstimator(BaseEstimator):
         changes = {name: given[name] for name in PER_FILE if given.get(name) not in (None, ())}
         reading = replace(stored, **changes)
         # What meant "missing" in training still does.
-        return replace(reading, missing=(*stored.missing, *reading.missing))
+        missing = tuple(dict.fromkeys([*stored.missing, *reading.missing]))
+        return replace(
+            reading, missing=missing, not_missing=(*stored.not_missing, *reading.not_missing)
+        )
 
     @property
     def _study_name(self) -> str:
@@ -97,21 +106,21 @@ class WorkflowEstimator(BaseEstimator):
     def _run(self) -> dict[str, Any]:
         return {"kind": "search", "workflow": self._workflow, "study": self._study_name}
 
-    def _study_format(self, inputs: Iterable[object]) -> int:
-        """The format of the study that `fit` will run, once its folder is known to be free."""
+    def _conventions(self, inputs: Iterable[object]) -> Conventions:
+        """Checks that the folder is free. A study of format 1 reads its data as it always did."""
         search = self._options(SearchSettings)
         if search.out is not None:
             RunFolder(search.out).require_room(
                 self._run, (*self._model_files, "result.json"), inputs
             )
         if (url := _url(search)) is None:
-            return FORMAT_VERSION
+            return Conventions()
         with database_errors(url):
             study = next(iter(stored_studies(url, self._study_name)), None)
             if search.out is not None:
                 RunFolder(search.out).require_own_study(study)
             identity = {} if study is None else study.user_attrs.get(IDENTITY, {})
-        return identity.get("format_version", FORMAT_VERSION)
+        return FORMAT_1 if identity.get("format_version") == 1 else Conventions()
 
     def _search(
         self,

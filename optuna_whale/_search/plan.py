@@ -13,7 +13,7 @@ from optuna.samplers import BaseSampler
 
 from optuna_whale._samplers.sampler import GSWhaleSampler, WhaleSampler
 from optuna_whale._search import format_1
-from optuna_whale._search.database import open_storage, start_log
+from optuna_whale._search.database import disconnect, open_storage, start_log
 from optuna_whale._search.files import FORMAT_VERSION, require_known_format
 from optuna_whale._search.identity import IDENTITY
 
@@ -63,8 +63,11 @@ class StudyPlan:
         # The identity is written before any trial, so it is read again after seeing one.
         if stored is None and study.get_trials(deepcopy=False):
             stored = study.user_attrs.get(IDENTITY, {"format_version": FORMAT_VERSION})
-        if stored is not None:
-            identity = self._agreed(stored, identity)
+        try:
+            identity = identity if stored is None else self._agreed(stored, identity)
+        except ValueError:
+            disconnect(study)
+            raise
         start_log(study)
         if identity != stored:
             study.set_user_attr(IDENTITY, identity)

@@ -15,7 +15,7 @@ from optuna.trial import TrialState
 from tqdm import tqdm
 
 from optuna_whale._samplers import storage
-from optuna_whale._search.database import end_log
+from optuna_whale._search.database import disconnect, end_log
 from optuna_whale._search.follow_up import local_grid, ranked
 from optuna_whale._search.plan import StudyPlan
 from optuna_whale._search.pool import Pool, open_pool
@@ -35,7 +35,7 @@ def _work(plan: StudyPlan, objective: Objective, total: int, team: str) -> None:
     with quiet_optuna(), database_errors(plan.url):
         study = plan.open()
         Worker(plan, study, objective, team).run(total, lambda study: None)
-        storage.database_engine(study).dispose()
+        disconnect(study)
 
 
 def run_search(

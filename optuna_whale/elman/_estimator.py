@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import warnings
 from pathlib import Path
 from typing import Any
 
@@ -14,15 +13,18 @@ from sklearn.utils.validation import check_is_fitted
 
 from optuna_whale._checks import require
 from optuna_whale._data.export import csv_writer
-from optuna_whale._data.series import Series, as_table, read_series
+from optuna_whale._data.read_series import as_table, read_like
+from optuna_whale._data.series import Series
 from optuna_whale._data.settings import SeriesSettings
 from optuna_whale._search.estimator import WorkflowEstimator
 from optuna_whale._search.follow_up import best_distinct
 from optuna_whale._search.pool import open_pool
 from optuna_whale._search.settings import SearchSettings
+from optuna_whale._warnings import kept_warnings
 from optuna_whale.elman._final import Final, book_baselines
 from optuna_whale.elman._model import Forecaster
 from optuna_whale.elman._objectives import ElmanObjective, ElmanWeightsObjective
+from optuna_whale.elman._prediction import checked_forecast, last_known, require_recent_history
 from optuna_whale.elman._problem import FEWEST_TAUGHT, Problem
 from optuna_whale.elman._scores import scores
 from optuna_whale.elman._settings import (
@@ -63,10 +65,16 @@ class WhaleElmanRegressor(RegressorMixin, WorkflowEstimator):
             X: A DataFrame, an array, a file's path or ``"demo:load"``, with a row per time step.
             y: The target at each row, if it is not the column of ``X`` that ``target`` names.
         """
+        with kept_warnings() as warnings:
+            self._fit(X, y)
+        self.result_["warnings"] = warnings
+        self._publish(lambda: self.model_.writers() | {"test.csv": csv_writer(self.test_forecast_)})
+        return self
+
+    def _fit(self, X: Any, y: Any) -> None:
         reading, settings = self._options(SeriesSettings), self._options(ElmanSettings)
         final = self._options(FinalSettings)
-        self._study_format([X])
-        problem = Problem(X, y, reading, settings, final.test_size)
+        problem = Problem(X, y, reading, settings, final.test_size, self._conventions([X]))
         if window := final.retrain_window:
             least = problem.layout.warm_up + FEWEST_TAUGHT
             require(window >= least, "retrain_window", window, f"at least {least} for this series")
@@ -93,41 +101,30 @@ class WhaleElmanRegressor(RegressorMixin, WorkflowEstimator):
             "baselines": {},
             **tested,
         }
-        self._publish(lambda: self.model_.writers() | {"test.csv": csv_writer(self.test_forecast_)})
-        return self
 
     def _read(self, X: Any, y: Any) -> Series:
         check_is_fitted(self, "model_")
         table, reading = as_table(X, y, self._reading(self.model_.reading))
-        series = read_series(table, reading, self.model_.step)
-        if series.dated != (self.model_.trained_until is not None):
-            raise ValueError(
-                "The dates must be given when predicting if, and only if, they were in training."
-            )
-        if self.history_ is not None:
-            series = series.after(self.history_)
-        needed = self.model_.frontend.layout.reach - reading.horizon
-        if len(series) < needed:
-            raise ValueError(
-                f"A forecast looks back {needed} steps, but the data has {len(series)}; "
-                "include the rows that came before."
-            )
-        return series
+        columns = self.model_.frontend.layout.columns
+        texts = [name for name, kind in columns.items() if isinstance(kind, list)]
+        series = read_like(table, reading, self.model_.calendar, texts)
+        return series if self.history_ is None else series.after(self.history_)
 
     def predict(self, X: Any, y: Any = None) -> np.ndarray:
         """The forecast for each row of ``X``, made from what was known ``horizon`` steps before.
 
         ``X`` or ``y`` must hold the target, whose past is an input. Dated rows that continue the
-        fitted table use it as their history; otherwise the first cycle or so is NaN.
+        fitted table use it as their history; otherwise the first cycle or so is NaN. So is a row
+        beyond the horizon, or one whose known-ahead columns are empty.
         """
         series = self._read(X, y)
-        return self.model_.forecast(series)["forecast"][series.rows]
+        return checked_forecast(self.model_, series)["forecast"][series.rows]
 
     def score(self, X: Any, y: Any = None, sample_weight: None = None) -> float:
         """R² over the rows that have both a target and a forecast."""
         require(sample_weight is None, "sample_weight", sample_weight, "None")
         series = self._read(X, y)
-        forecast = self.model_.forecast(series)["forecast"][series.rows]
+        forecast = checked_forecast(self.model_, series)["forecast"][series.rows]
         r2 = scores(np.where(np.isnan(forecast), np.nan, series.target[series.rows]), forecast)[
             "r2"
         ]
@@ -137,24 +134,13 @@ class WhaleElmanRegressor(RegressorMixin, WorkflowEstimator):
         """Times, targets, forecasts and quantiles, up to ``horizon`` steps past the last target."""
         series = self._read(X, y)
         layout = self.model_.frontend.layout
+        first = series.rows.min()
         if layout.horizon:
-            (known,) = (~np.isnan(series.target)).nonzero()
-            if not len(known):
-                raise ValueError(
-                    f"The target {self.model_.reading.target!r} is missing in every row."
-                )
-            first = series.rows.min()
-            series = series.on_steps(0, known[-1] + 1 + layout.horizon)
-            for name in layout.known_ahead:
-                if series.inputs[name].tail(layout.horizon).isna().any():
-                    warnings.warn(
-                        f"{name!r} is not given for the coming steps, so its last value is used. "
-                        "To give it, add rows with an empty target.",
-                        stacklevel=2,
-                    )
-        table = pd.DataFrame(
-            {"time": series.stamps(), "actual": series.target, **self.model_.forecast(series)}
-        )
+            last = last_known(self.model_, series)
+            require_recent_history(self.model_, series, last)
+            series = series.on_steps(0, max(last + 1 + layout.horizon, len(series)))
+        forecasts = checked_forecast(self.model_, series)
+        table = pd.DataFrame({"time": series.stamps(), "actual": series.target, **forecasts})
         rows = table[max(first, layout.warm_up) :] if layout.horizon else table.iloc[series.rows]
         return rows.reset_index(drop=True)
 

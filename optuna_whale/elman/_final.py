@@ -79,7 +79,7 @@ class Final:
             )
         until = float(series.times[-1]) if series.dated else None
         return Forecaster(
-            lesson.frontend, members, None, problem.reading, series.step, until
+            lesson.frontend, members, None, problem.reading, series.calendar, until
         ), lesson
 
     def test(self, simple: dict[str, np.ndarray]) -> tuple[dict[str, Any], dict[str, Any]]:

@@ -3,19 +3,25 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from optuna_whale._data.series import DAY, Series
+from optuna_whale._data.cells import name_key
+from optuna_whale._data.columns.times import DAY
+from optuna_whale._data.series import Series
 from optuna_whale._data.settings import SeriesSettings
 
 _MOST_CATEGORIES = 12
 # A cycle longer than this gets every recent lag, and evenly spaced ones over the rest.
 _MOST_LAGS = 168
 _CYCLES = 7
+# Empty cells are a category, as among the names of holidays, if they are this share of the rows.
+_EMPTY_SHARE = 0.2
+#: A forecast needs this share of the recent targets, unless training often had fewer.
+LEAST_KNOWN_SHARE = 0.5
 
 
 @dataclass(frozen=True)
@@ -27,6 +33,8 @@ class Layout:
         cycles: How many past cycles are looked at.
         periods: The calendar's periods, in the units of the series's times.
         columns: Each input column's mean, to fill in before its first value, or its categories.
+        rare: The categories of each column that were seen, but are too rare for an indicator.
+        least_known_share: Of the recent targets, below which a forecast is unfounded.
     """
 
     horizon: int
@@ -36,12 +44,20 @@ class Layout:
     columns: dict[str, Any]
     known_ahead: list[str]
     target_mean: float
+    rare: dict[str, list[str]]
+    least_known_share: float
 
     @classmethod
     def choose(cls, train: Series, settings: SeriesSettings, left_out: dict[str, str]) -> Layout:
         """The columns that it cannot use are added to `left_out`, with the reason."""
         columns: dict[str, Any] = {}
+        rare = {}
         for name, column in train.inputs.items():
+            if not pd.api.types.is_float_dtype(column):
+                if not train.calendar.conventions.format_1:
+                    column = _respelled(column, _by_frequency(column))
+                if (column == "").sum() < _EMPTY_SHARE * len(train.rows):
+                    column = column.replace("", pd.NA)
             if column.count() < len(train.rows) / 2 and column.tail(len(train) // 10).isna().all():
                 left_out[name] = "mostly missing"
             elif column.nunique() < 2:
@@ -51,14 +67,12 @@ class Layout:
             elif column.nunique() > column.count() / 4:
                 left_out[name] = "text that rarely repeats"
             else:
-                counts = (
-                    column.value_counts().sort_index().sort_values(ascending=False, kind="stable")
-                )
-                columns[name] = counts.index[:_MOST_CATEGORIES].tolist()
+                names = _by_frequency(column)
+                columns[name], rare[name] = names[:_MOST_CATEGORIES], names[_MOST_CATEGORIES:]
         season = settings.season or _season(train)
         if len(train) < 3 * season + settings.horizon:
             season = 1
-        span = len(train) * train.step
+        span = len(train) * train.step * 7 / train.calendar.days_in_week
         periods = [season * train.step] if season > 1 and not train.dated else []
         if train.dated:
             needed = {DAY: 2, 7 * DAY: 2, 365.2425 * DAY: 1}
@@ -66,12 +80,25 @@ class Layout:
         cycles = min(_CYCLES, len(train) // season - 1) if season > 1 else 0
         known = [name for name in settings.known_ahead if name in columns]
         mean = float(np.nanmean(train.target))
-        return cls(settings.horizon, season, cycles, periods, columns, known, mean)
+        layout = cls(settings.horizon, season, cycles, periods, columns, known, mean, rare, 0.0)
+        shares = layout.known_share(train.target)[~np.isnan(train.target)]
+        return replace(
+            layout, least_known_share=min(float(np.quantile(shares, 0.05)), LEAST_KNOWN_SHARE)
+        )
+
+    @property
+    def recent(self) -> int:
+        """The steps of a cycle, or a dozen if there is none."""
+        return self.season if self.season > 1 else 12
+
+    def known_share(self, target: np.ndarray) -> np.ndarray:
+        """At each step, the share of the recent steps that have a target."""
+        return pd.Series(~np.isnan(target)).rolling(self.recent, min_periods=1).mean().to_numpy()
 
     @property
     def lags(self) -> list[int]:
         """Steps before the last known value, over a full cycle."""
-        span = self.season if self.season > 1 else 12
+        span = self.recent
         spaced = np.linspace(_MOST_LAGS // 2, span, _MOST_LAGS // 2).astype(int)
         return list(range(span + 2)) if span <= _MOST_LAGS else [*range(_MOST_LAGS // 2), *spaced]
 
@@ -104,17 +131,31 @@ class Layout:
         cycles = range(self.first_cycle, self.first_cycle + self.cycles)
         return [t - self.season * np.minimum(cycle, available) for cycle in cycles]
 
+    def column(self, series: Series, name: str) -> pd.Series:
+        """An input with its gaps as NaN, and its categories spelled as in training."""
+        column, kind = series.inputs[name], self.columns[name]
+        if not isinstance(kind, list):
+            return column
+        known = [*kind, *self.rare.get(name, ())]
+        column = column if "" in known else column.replace("", pd.NA)
+        return column.where(column.isin(known), _respelled(column, known))
+
+    def unseen(self, series: Series, name: str) -> list[str]:
+        if not isinstance(kind := self.columns[name], list):
+            return []
+        return sorted(
+            set(self.column(series, name).dropna().unique()) - {*kind, *self.rare.get(name, ())}
+        )
+
     def column_values(self, series: Series) -> dict[str, np.ndarray]:
         """Each column as (step, 1) numbers or (step, category) indicators, with gaps filled."""
         values = {}
         for name, kind in self.columns.items():
-            column = series.inputs[name].ffill()
+            column = self.column(series, name).ffill()
             if isinstance(kind, list):
                 values[name] = column.fillna("").to_numpy(object)[:, None] == np.array(kind, object)
-            elif pd.api.types.is_float_dtype(column):
-                values[name] = column.fillna(kind).to_numpy()[:, None]
             else:
-                raise ValueError(f"Column {name!r} holds text, but it held numbers in training.")
+                values[name] = column.fillna(kind).to_numpy()[:, None]
         return {name: array.astype(float) for name, array in values.items()}
 
     def usable(self, series: Series, earlier: int = 0) -> dict[str, np.ndarray]:
@@ -139,6 +180,24 @@ class Layout:
         return features
 
 
+def _by_frequency(column: pd.Series) -> list[str]:
+    return (
+        column.value_counts()
+        .sort_index()
+        .sort_values(ascending=False, kind="stable")
+        .index.tolist()
+    )
+
+
+def _respelled(column: pd.Series, spellings: list[str]) -> pd.Series:
+    """Letter case and spacing do not make another category. The earliest spelling is used."""
+    usual = {name_key(text): text for text in reversed(spellings)}
+    changes = {text: usual.get(name_key(text), text) for text in column.dropna().unique()}
+    return (
+        column.map(changes).astype("string") if any(k != v for k, v in changes.items()) else column
+    )
+
+
 def at(values: np.ndarray, steps: np.ndarray) -> np.ndarray:
     """Steps before the start get the first value. They occur only during warm-up."""
     return values.take(steps, axis=0, mode="clip")
@@ -149,6 +208,8 @@ def lagged(values: np.ndarray, lag: int) -> np.ndarray:
 
 
 def _season(train: Series) -> int:
+    if train.calendar.days_in_week < 7:
+        return train.calendar.days_in_week
     if train.dated:
         for period in (DAY, 7 * DAY, 365.2425 * DAY):
             if train.step <= period / 2:

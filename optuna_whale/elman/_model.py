@@ -9,13 +9,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from optuna_whale._data.calendar import Calendar
 from optuna_whale._data.scaling import Scaler
 from optuna_whale._data.series import Series
 from optuna_whale._data.settings import SeriesSettings
+from optuna_whale._data.time_columns import FORMAT_1
 from optuna_whale._search.files import Writer, model_writers, read_model
 from optuna_whale.elman._frontend import Design, Frontend
 from optuna_whale.elman._intervals import Intervals
-from optuna_whale.elman._layout import Layout
+from optuna_whale.elman._layout import LEAST_KNOWN_SHARE, Layout
 from optuna_whale.elman._network import Network
 
 _FILE = "model.npz"
@@ -33,13 +35,13 @@ def mean_output(members: Sequence[Member], design: Design) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Forecaster:
-    """`step` is the series's time step, and `trained_until` the last date that it learned from."""
+    """`trained_until` is the last date that it learned from."""
 
     frontend: Frontend
     members: Sequence[Member]
     intervals: Intervals | None
     reading: SeriesSettings
-    step: float
+    calendar: Calendar
     trained_until: float | None
 
     def forecast(self, series: Series, first_new: int | None = None) -> dict[str, np.ndarray]:
@@ -66,7 +68,7 @@ class Forecaster:
         description = {
             "workflow": "elman",
             "reading": asdict(self.reading),
-            "step": self.step,
+            "calendar": asdict(self.calendar),
             "trained_until": self.trained_until,
             "members": [{"network": asdict(m.network), "lags": m.lags} for m in self.members],
             "intervals": intervals,
@@ -77,6 +79,8 @@ class Forecaster:
     @classmethod
     def load(cls, folder: Path) -> Forecaster:
         stored = read_model(folder, "elman", _FILE)
+        if stored["format_version"] == 1:
+            _migrate_format_1(stored)
         with np.load(folder / _FILE, allow_pickle=False) as archive:
             arrays = dict(archive)
         frontend, intervals = stored["frontend"], stored["intervals"]
@@ -95,9 +99,16 @@ class Forecaster:
             members,
             intervals,
             reading,
-            stored["step"],
+            Calendar.from_json(stored["calendar"]),
             stored["trained_until"],
         )
+
+
+def _migrate_format_1(stored: dict[str, Any]) -> None:
+    """It turned any zone into UTC, counted every day of the week, and forgot rare categories."""
+    dated = stored["trained_until"] is not None
+    stored["calendar"] = asdict(Calendar(stored["step"], dated, zone="UTC", conventions=FORMAT_1))
+    stored["frontend"]["layout"] |= {"rare": {}, "least_known_share": LEAST_KNOWN_SHARE}
 
 
 def quantile_name(level: float) -> str:

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
-import warnings
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from optuna_whale._data.series import Series, as_table, read_series, suspected_marker
+from optuna_whale._data.calendar import step_name
+from optuna_whale._data.read_series import as_table, read_series
+from optuna_whale._data.series import Series
 from optuna_whale._data.settings import SeriesSettings
+from optuna_whale._data.table import Table
+from optuna_whale._data.time_columns import Conventions
 from optuna_whale._options import require_known, settings_from
+from optuna_whale._warnings import warn
 from optuna_whale.elman._layout import Layout
 from optuna_whale.elman._scores import fitness
 from optuna_whale.elman._settings import ElmanSettings
@@ -27,6 +31,17 @@ def _step_at(series: Series, share: float) -> int:
     return int(steps[round(share * len(series.rows))])
 
 
+def _span(series: Series, table: Table) -> str:
+    if "the time" not in table.left_out.values():
+        return "No column tells the time, so the rows are taken in the file's order."
+    first, last = series.stamps()[[0, -1]]
+    step = step_name(series.step, series.dated)
+    if (days := series.calendar.days_in_week) < 7:
+        step += f", on {days} days of the week"
+    gaps = len(series) - len(np.unique(series.rows))
+    return f"Times run from {first} to {last} in steps of {step}; {gaps:,} steps have no row."
+
+
 class Problem:
     """A table read for forecasting.
 
@@ -37,10 +52,16 @@ class Problem:
     """
 
     def __init__(
-        self, data: Any, y: Any, reading: SeriesSettings, settings: ElmanSettings, test_size: float
+        self,
+        data: Any,
+        y: Any,
+        reading: SeriesSettings,
+        settings: ElmanSettings,
+        test_size: float,
+        conventions: Conventions,
     ) -> None:
         table, reading = as_table(data, y, reading)
-        self.settings, self.whole = settings, read_series(table, reading)
+        self.settings, self.whole = settings, read_series(table, reading, conventions)
         ahead = tuple(map(table.find, reading.known_ahead))
         if taken := [name for name in ahead if name in table.left_out]:
             raise ValueError(
@@ -58,25 +79,19 @@ class Problem:
         if not self.layout.columns and not reading.horizon:
             raise ValueError(f"Horizon 0 needs another column as an input. {table.describe([])}")
         _require_no_copy(train, self.layout)
-        if (marker := suspected_marker(train)) is not None:
-            warnings.warn(
-                f"{marker:g} is repeated far from all other readings, and is taken as a reading. "
-                f"If it means 'missing', say so with --missing={marker:g}.",
-                stacklevel=2,
-            )
+        for name in set(ahead) - set(self.layout.known_ahead):
+            warn(f"{name!r} is known ahead, but is not used: it is {table.left_out[name]}.")
         columns = tuple(self.layout.columns)
-        self.reading = replace(
-            reading, features=columns, drop=(), known_ahead=ahead, encoding=None, decimal=None
-        )
+        self.reading = replace(reading.settled(columns), known_ahead=tuple(self.layout.known_ahead))
         self.split = {
             "train": len(train.rows),
             "validation": len(self.known.rows) - len(train.rows),
             "test": int((self.whole.rows >= self.test_start).sum()),
         }
+        parts = ", ".join(f"{count:,} {part}" for part, count in self.split.items())
         self.summary = (
-            f"{table.describe(columns)} {len(self.whole) - len(table):,} time steps have no row, "
-            f"and a cycle is {self.layout.season} steps. Rows, split by time: "
-            f"{', '.join(f'{n:,} {part}' for part, n in self.split.items())}."
+            f"{table.describe(columns)} {_span(self.whole, table)} A cycle is {self.layout.season} "
+            f"steps. Rows, split by time: {parts}."
         )
 
     @classmethod
@@ -86,7 +101,7 @@ class Problem:
             settings_from(SeriesSettings, options),
             settings_from(ElmanSettings, options),
         )
-        return cls(data, y, reading, settings, test_size)
+        return cls(data, y, reading, settings, test_size, Conventions())
 
     def _require_target(self, train: Series, name: str, warm_up: int) -> None:
         taught = train.target[warm_up:]
@@ -130,7 +145,7 @@ def _require_no_copy(train: Series, layout: Layout) -> None:
     for name, values in usable.items():
         # A filled gap is no evidence either way.
         lag = layout.horizon * (name not in layout.known_ahead)
-        values[train.inputs[name].shift(lag).isna().to_numpy()] = np.nan
+        values[layout.column(train, name).shift(lag).isna().to_numpy()] = np.nan
     full = {name: v for name, v in usable.items() if np.isnan(v).mean() < 0.05}
     for group in [*({name: v} for name, v in usable.items()), *[full] * bool(full)]:
         x, y = np.hstack(list(group.values())), train.target

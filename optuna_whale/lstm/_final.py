@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from optuna.trial import FrozenTrial
 
+from optuna_whale._data.recordings import Form
 from optuna_whale._data.sequences import Sequences
 from optuna_whale._data.settings import RecordingSettings
 from optuna_whale._search.pool import Pool
@@ -32,12 +33,13 @@ class Final:
         self,
         objective: LSTMObjective,
         reading: RecordingSettings,
+        form: Form,
         test: Sequences | None,
         settings: FinalSettings,
         pool: Pool,
     ) -> None:
         self._objective, self._test, self._pool = objective, test, pool
-        self._refit = partial(_refit, objective, reading, test)
+        self._refit = partial(_refit, objective, reading, form, test)
         self._seeds = 1 if test is None else settings.test_seeds
         self._baseline: Callable[[], np.ndarray | None] = lambda: None
         if settings.baseline and test is not None:
@@ -45,6 +47,7 @@ class Final:
 
     def run(self, trials: Sequence[FrozenTrial]) -> tuple[Classifier, dict[str, Any]]:
         """The trials' model, and its entries of result.json."""
+        self._objective.forget_scaled_cases()
         courses = [(trial.params, trial.user_attrs["schedule"]) for trial in trials]
         refits = self._pool.run([partial(self._refit, courses, i) for i in range(self._seeds)])
         models, predictions = zip(*refits, strict=True)
@@ -75,12 +78,14 @@ class Final:
 def _baseline(objective: LSTMObjective, refit: Callable[..., Refit]) -> np.ndarray | None:
     """The class that the fixed baseline gives each test case, or None if it diverges."""
     *_, (_, trainings) = objective.progress(BASELINE)
+    objective.forget_scaled_cases()
     return refit([(BASELINE, typical_schedule(trainings))])[1] if trainings else None
 
 
 def _refit(
     objective: LSTMObjective,
     reading: RecordingSettings,
+    form: Form,
     test: Sequences | None,
     courses: Sequence[Course],
     seed_offset: int = 0,
@@ -93,5 +98,5 @@ def _refit(
         weights.append(learner.follow(schedule, averaged=settings.recipe == "default"))
         if not all(np.isfinite(w).all() for w in weights[-1]):
             raise ValueError("The final training diverged; lower the range of learning_rate.")
-    model = Classifier(networks, weights, lesson.scaler, objective.classes, reading)
+    model = Classifier(networks, weights, lesson.scaler, objective.classes, reading, form)
     return model, None if test is None else model.probabilities(test).argmax(axis=1)

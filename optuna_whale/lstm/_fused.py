@@ -179,7 +179,9 @@ class FusedEngine:
 
     def _tensors(self, cases: Sequences) -> tuple[Any, Any, Any]:
         if self._values is None or self._values[0] is not cases.values:
-            self._values = cases.values, tf.pad(cases.values, [(0, 0), (0, cases.channels % 2)])
+            odd = cases.channels % 2
+            even = np.pad(cases.values, [(0, 0), (0, 1)]) if odd else cases.values
+            self._values = cases.values, tf.constant(even, tf.float32)
         return self._values[1], *(tf.constant(a, tf.int32) for a in (cases.starts, cases.lengths))
 
     def train(self, cases: Sequences, targets: np.ndarray, batch_size: int, rate: float) -> None:

@@ -5,16 +5,18 @@ from __future__ import annotations
 import io
 import tempfile
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from zipfile import ZipFile
 
 import h5py
 import numpy as np
 
+from optuna_whale._data.recordings import Form
 from optuna_whale._data.scaling import Scaler
 from optuna_whale._data.sequences import Sequences
 from optuna_whale._data.settings import RecordingSettings
+from optuna_whale._data.time_columns import FORMAT_1
 from optuna_whale._search.files import Writer, model_writers, read_model
 from optuna_whale.lstm._forward import forward
 from optuna_whale.lstm._network import PADDING, Network, Weights, keras_model, layer_names
@@ -29,10 +31,11 @@ class Classifier:
     scaler: Scaler
     classes: np.ndarray
     reading: RecordingSettings
+    form: Form
 
     def probabilities(self, cases: Sequences) -> np.ndarray:
         require_channels(cases, self.networks[0].channels)
-        scaled = replace(cases, values=self.scaler.apply(cases.values))
+        scaled = cases.scaled(self.scaler)
         return np.mean([forward(weights, scaled) for weights in self.weights], axis=0)
 
     def keras_file(self) -> bytes:
@@ -60,6 +63,7 @@ class Classifier:
             "padding": PADDING,
             "networks": [asdict(network) for network in self.networks],
             "reading": asdict(self.reading),
+            "form": asdict(self.form),
         }
         return model_writers(_FILE, lambda path: path.write_bytes(keras_file), description)
 
@@ -70,7 +74,12 @@ class Classifier:
         weights = _read_weights(folder / _FILE, networks)
         classes = np.array(stored["classes"], stored["class_dtype"])
         reading = RecordingSettings(**stored["reading"])
-        return cls(networks, weights, Scaler(**stored["scaler"]), classes, reading)
+        if stored["format_version"] == 1:
+            layout = "cases" if reading.features is None else "long"
+            form = Form(layout, networks[0].channels, conventions=FORMAT_1)
+        else:
+            form = Form.from_json(stored["form"])
+        return cls(networks, weights, Scaler(**stored["scaler"]), classes, reading, form)
 
 
 def _read_weights(path: Path, networks: Sequence[Network]) -> list[Weights]:
@@ -93,4 +102,6 @@ def require_channels(cases: Sequences, expected: int) -> None:
     if cases.channels != expected:
         raise ValueError(
             f"These cases have {cases.channels} channels, but the training cases had {expected}."
+            + " If their axes are the other way round, say so with --axes."
+            * (expected in cases.lengths)
         )

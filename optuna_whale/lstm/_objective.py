@@ -11,8 +11,11 @@ from typing import Any
 import numpy as np
 import optuna
 
+from optuna_whale._data.read_recordings import read_recordings
+from optuna_whale._data.recordings import Recordings
 from optuna_whale._data.sequences import Sequences
-from optuna_whale._data.splits import folds, hold_out, require_splittable
+from optuna_whale._data.settings import RecordingSettings
+from optuna_whale._data.splits import Splitter
 from optuna_whale._options import require_known
 from optuna_whale._search.identity import METRIC_SCORES, describe
 from optuna_whale._search.ranges import overridden
@@ -41,24 +44,30 @@ class LSTMObjective:
             used for training and validation, so keep test cases out of it.
         y: A label of any type per case.
         groups: Cases of one group, such as a subject, stay on one side of every split.
+        axes: ``"channel,time"`` if the cases are that way round.
         **options: The search options listed in ``docs/lstm.md``.
     """
 
-    def __init__(self, X: Any, y: Any = None, groups: Any = None, **options: Any) -> None:
+    def __init__(
+        self, X: Any, y: Any = None, groups: Any = None, *, axes: str | None = None, **options: Any
+    ) -> None:
         require_known(options, LSTMSettings)
         self.settings = settings = LSTMSettings(**options)
         self.space = overridden(SPACE, settings.space)
-        data = X if isinstance(X, Sequences) else Sequences.of_cases(X, y, groups)
-        require_splittable(data, max(settings.folds, 2))
+        if not isinstance(X, Recordings):
+            X = read_recordings(X, RecordingSettings(axes=axes), y, groups, labelled=True)
+        data, self._format_1 = X.cases, X.form.conventions.format_1
+        splitter = Splitter(data, settings.seed, format_1=self._format_1)
+        splitter.require_parts(max(settings.folds, 2))
         self.classes, codes, counts = np.unique(
             data.labels, return_inverse=True, return_counts=True
         )
         self.metric = Metric(settings.metric, self.classes, counts)
         self.cases = replace(data, labels=codes)
         if settings.folds > 1:
-            splits = folds(data, settings.folds, settings.seed)
+            splits = splitter.folds(settings.folds)
         else:
-            splits = [hold_out(data, settings.validation_size, settings.seed)]
+            splits = [splitter.hold_out(settings.validation_size)]
         self.splits = [(self._subsample(self._coded(a)), self._coded(b)) for a, b in splits]
         self.directions = ["maximize", "minimize"][: 1 + settings.size_objective]
 
@@ -87,7 +96,7 @@ class LSTMObjective:
             self.cases.covered_rows(),
             *parts,
             *firsts,
-            precision=np.float32,
+            precision=np.float32 if self._format_1 else np.float64,
         )
         del described["engine"]
         if callable(self.settings.metric):
@@ -101,6 +110,10 @@ class LSTMObjective:
             (lesson, replace(held, values=lesson.cases.values))
             for lesson, (_, held) in zip(lessons, self.splits, strict=True)
         ]
+
+    def forget_scaled_cases(self) -> None:
+        """They are as large as the data, and the final training scales its own."""
+        vars(self).pop("_lessons", None)
 
     def suggest(self, trial: optuna.Trial) -> dict[str, Any]:
         """A trial's parameters. Only layers that exist have units."""

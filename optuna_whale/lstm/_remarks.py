@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from optuna_whale._data.scaling import Scaler
 from optuna_whale._data.sequences import Sequences
 from optuna_whale._search.results import baseline_wins, judging_metric
 
@@ -26,10 +25,10 @@ def baseline_remarks(result: Mapping[str, Any]) -> list[str]:
 
 
 def drift_remarks(known: Sequences, test: Sequences, names: Sequence[str] | None) -> list[str]:
-    scaler = Scaler.fit(known.covered_rows(), "standard")
-    gaps = np.abs(scaler.apply(test.covered_rows()).mean(axis=0))
+    gaps = np.abs(known.scaler("standard").apply(np.array(test.scaler("standard").offset)))
+    named = names if names and len(names) == len(gaps) else range(len(gaps))
     return [
-        f"Channel {names[i] if names else i} has drifted: its test mean is {gaps[i]:.1f} training "
+        f"Channel {named[i]} has drifted: its test mean is {gaps[i]:.1f} training "
         "deviations from its training mean, so what the model learned from it may not hold."
         for i in np.argsort(-gaps)[:3]
         if gaps[i] > _DRIFT

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
@@ -58,9 +58,10 @@ class Lesson:
 
     @classmethod
     def of(cls, cases: Sequences, classes: int, settings: LSTMSettings) -> Lesson:
-        scaler = Scaler.fit(cases.covered_rows(), str(settings.scaling))
-        scaled = replace(cases, values=scaler.apply(cases.values))
-        return cls(scaled, scaler, np.bincount(cases.labels, minlength=classes), settings)
+        scaler = cases.scaler(str(settings.scaling))
+        return cls(
+            cases.scaled(scaler), scaler, np.bincount(cases.labels, minlength=classes), settings
+        )
 
     def targets(self, labels: np.ndarray, weighted: bool = True) -> np.ndarray:
         """Smoothed one-hot rows, weighted so that all classes count alike, if they are to."""

@@ -22,6 +22,8 @@ def test_lstm_says_what_it_read_resumes_and_predicts(run, motion, capsys):
     out, err = capsys.readouterr()
     assert "Read 480 rows. Inputs: ax, ay. Left out: label (the label), subject (the group)" in err
     assert "split by group" in err
+    (held,) = result("a")["held_out_groups"]["test"]
+    assert f"The test groups are {held}." in err
     assert "Test accuracy:" in out
     assert "optuna-dashboard sqlite:///" in out
     assert run(f"{command} --trials 3") == 0
@@ -106,13 +108,26 @@ def test_an_error_is_one_line(run, command, message, capsys):
     assert message in line
 
 
-@pytest.mark.parametrize("workflow", ["lstm", "elman"])
-def test_a_run_stored_in_format_1_opens_predicts_and_resumes(run, workflow):
-    shutil.copytree(STORED / workflow, "a")
+@pytest.mark.filterwarnings("ignore:This model is of format 1")
+@pytest.mark.parametrize(
+    "stored", sorted(STORED.parent.glob("format_*/*")), ids=lambda p: f"{p.parent.name}/{p.name}"
+)
+def test_a_stored_run_opens_predicts_and_resumes(run, stored):
+    shutil.copytree(stored, "a")
+    before = result("a")
     assert run("predict a a/data.csv --out p.csv") == 0
-    pd.testing.assert_frame_equal(pd.read_csv("p.csv"), pd.read_csv("a/predictions.csv"), atol=1e-4)
+    now, then = pd.read_csv("p.csv"), pd.read_csv("a/predictions.csv")
+    for table in (now, then) if "time" in now else ():
+        table["time"] = pd.to_datetime(table["time"], utc=True)
+    pd.testing.assert_frame_equal(now, then, atol=1e-4)
     assert run("report a") == 0
-    assert run(f"{workflow} a/data.csv --out a {Path('a/options.txt').read_text()} --trials 3") == 0
+    command = f"{before['workflow']} a/data.csv --out a {Path('a/options.txt').read_text()}"
+    assert run(f"{command} --trials 2") == 0
+    assert (result("a")["split"], result("a")["best_value"]) == (
+        before["split"],
+        before["best_value"],
+    )
+    assert run(f"{command} --trials 3") == run("predict a a/data.csv --out p.csv") == 0
     assert result("a")["n_trials"] == 3
 
 

@@ -1,5 +1,6 @@
 import pickle
 import shutil
+import warnings
 
 import numpy as np
 import optuna
@@ -56,8 +57,6 @@ def test_a_known_ahead_column_is_used_for_the_forecast_step(load):
     load["load"] += 150 * (load["event"] == "match")
     blind, told = (regressor(known_ahead=names).fit(load) for names in ((), ["Event"]))
     assert told.result_["test"]["rmse"] < blind.result_["test"]["rmse"] / 3
-    with pytest.warns(UserWarning, match="'event' is not given"):
-        told.predict_table(load)
 
 
 def test_gaps_are_neither_scored_nor_allowed_to_shift_the_lags(load):
@@ -160,12 +159,22 @@ def test_bad_data_is_explained(load, change, options, message):
         regressor(**options).fit(change(load))
 
 
-def test_an_unnamed_missing_value_marker_is_pointed_out(load, recwarn):
-    load.loc[50:60, "temperature"] = -200
+def test_a_marker_among_the_test_rows_stops_the_run_too(load):
+    load.loc[350:360, "temperature"] = -200
     ElmanObjective(load, target="load", missing=("-200",))
-    assert not recwarn
-    with pytest.warns(UserWarning, match="--missing=-200"):
-        ElmanObjective(load, target="load")
+    with pytest.raises(ValueError, match="--missing=-200"):
+        regressor().fit(load)
+
+
+def test_every_warning_is_in_the_result_even_if_the_program_hides_them(load):
+    load.loc[50, "load"] = -9999
+    with warnings.catch_warnings(action="ignore"):
+        (said,) = regressor().fit(load).result_["warnings"]
+    assert "-9999 in row 51" in said
+
+
+def test_the_estimator_shows_no_password():
+    assert "postgresql://me:***@db/x" in repr(regressor(storage="postgresql://me:secret@db/x"))
 
 
 def test_a_fitted_estimator_pickles_and_outlives_its_folder(load, tmp_path):

@@ -16,7 +16,7 @@ CLASS_WEIGHTS = np.array([0.5, 1, 3], np.float32)
 @pytest.fixture(params=[[5], [6, 4, 3]], ids=["one layer", "three layers"])
 def setting(request, cases):
     network = Network(2, request.param, 3, dropout=0.0)
-    data = Sequences.of_cases(cases[0], np.arange(60) % 3)
+    data = Sequences.of_cases([x.astype(np.float32) for x in cases[0]], np.arange(60) % 3)
     targets = np.diag(CLASS_WEIGHTS)[data.labels]
     return network, network.first_weights(np.random.default_rng(0)), data, targets
 

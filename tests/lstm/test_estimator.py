@@ -181,6 +181,12 @@ assert "tensorflow" not in sys.modules
     assert WhaleLSTMClassifier.load(tmp_path / "run").score(*cases) > 0.8
 
 
+def test_a_test_file_may_spell_its_labels_as_numbers(cases):
+    X, y = cases[0], np.array(["1", "2", "2b"] * 20)
+    test = [case + 0.01 for case in X[::3]], [1] * 20
+    assert classifier().fit(X, y, test=test).result_["confusion"]["labels"] == ["1", "2", "2b"]
+
+
 def test_a_metric_is_known_by_its_scores_and_not_by_its_name(cases, tmp_path):
     def f1(model, X, y, average):
         return f1_score(y, model.predict(X), average=average)

@@ -11,6 +11,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from optuna_whale._data.recordings import Form
 from optuna_whale._data.scaling import Scaler
 from optuna_whale._data.sequences import Sequences
 from optuna_whale._data.settings import RecordingSettings
@@ -45,7 +46,9 @@ def saved(tmp_path):
     rng = np.random.default_rng(0)
     networks = [Network(2, units, 3, 0.1) for units in ([3], [3, 3, 3], [3, 3])]
     weights = [random_weights(network, rng) for network in networks]
-    model = Classifier(networks, weights, Scaler([0, 0], [1, 1]), np.arange(3), RecordingSettings())
+    model = Classifier(
+        networks, weights, Scaler([0, 0], [1, 1]), np.arange(3), RecordingSettings(), Form()
+    )
     replace_files(tmp_path, model.writers(model.keras_file()))
     return model
 
