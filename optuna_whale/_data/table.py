@@ -52,7 +52,7 @@ class Table:
             name for name in self._columns if name.startswith("column ") and name not in names
         ]
         self._by_key = {name_key(name): name for name in self._columns}
-        if len(twice := pd.Index(self.names)[pd.Index(map(name_key, self.names)).duplicated()]):
+        if len(twice := pd.Index(self.names)[pd.Index(self.names).duplicated()]):
             raise ValueError(f"More than one column is named {twice[0]!r}.")
         self.left_out: dict[str, str] = {}
         self._samples: dict[str, list[str]] = {}
@@ -69,6 +69,8 @@ class Table:
 
     def find(self, name: str) -> str:
         """The column's own name."""
+        if name in self._columns:
+            return name
         if self.has(name):
             return self._by_key[name_key(name)]
         if not self.headed:
@@ -82,6 +84,10 @@ class Table:
     def take(self, name: str, role: str) -> str:
         """Find a column and keep it out of the inputs."""
         own = self.find(name)
+        # t and T may well be two columns, but a wrong target or label would pass unnoticed.
+        for twin in self.names if role in ("the target", "the label") else ():
+            if twin != own and name_key(twin) == name_key(own):
+                raise ValueError(f"More than one column is named {twin!r}.")
         self.left_out.setdefault(own, role)
         return own
 

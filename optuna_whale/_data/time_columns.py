@@ -87,6 +87,15 @@ def _order(values: np.ndarray) -> float:
     return max((steps > 0).sum(), (steps < 0).sum()) / max(len(steps), 1) if len(steps) else 1
 
 
+def _keep_time(times: Times) -> bool:
+    """Whether numbers that only look like dates also go on like them, as a population does not."""
+    gaps = np.abs(np.diff(times.values[:100_000]))
+    if _order(times.values) < 1 or not len(gaps) or times.zone is None:
+        return _order(times.values) == 1
+    usual = np.median(gaps)
+    return (usual <= DAY or not usual % DAY) and np.mean(np.abs(gaps / usual - 1) < 0.1) > 0.8
+
+
 def _repeats(values: np.ndarray) -> bool:
     opening = values[:100_000]
     return len(np.unique(opening)) < len(opening)
@@ -188,7 +197,7 @@ class _TimeReader:
             leading = name in (*table.nameless, *table.names[:1]) or "time" in _words(name)
             if (hinted or leading) and table.holds_numbers(name) and self._may_be_time(name):
                 times = self._dates(name, named=named)
-                if times is not None and (hinted or _order(times.values) == 1):
+                if times is not None and (hinted or _keep_time(times)):
                     yield [name], times
 
     def _may_be_time(self, name: str) -> bool:
@@ -306,7 +315,8 @@ class _TimeReader:
         table, plainly = self._table, name.casefold() in _PLAINLY_TIME
         if not plainly and (self._conventions.format_1 or not self._may_be_time(name)):
             return None
-        named = _is_time_name(name) or _part(name) == "hour"
+        plainly |= bool(re.fullmatch("(time ?)?step|frame|time idx", " ".join(_words(name))))
+        named = plainly or _is_time_name(name) or _part(name) == "hour"
         if holds_clock_times(table[name]) and (named or not table.headed):
             return self._clock_alone(name)
         if not table.holds_numbers(name) or not (
@@ -316,7 +326,8 @@ class _TimeReader:
         values = table.numbers(name)
         # A clock may restart with each recording, but a column of weekdays or hours is no clock.
         least = 1 if _part(name) else 0.9 if named else 0.98
-        rising = len(table) > (2 if named else 20) and _order(values) >= least
+        ticks = values[np.diff(values, prepend=np.nan) != 0] if least == 0.9 else values
+        rising = len(ticks) > (2 if named else 20) and _order(ticks) >= least
         if rising and not named:
             gaps = np.abs(np.diff(values[:100_000]))
             rising = bool(np.mean(np.abs(gaps - np.median(gaps)) <= np.median(gaps) / 4) > 0.8)

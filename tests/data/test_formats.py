@@ -66,6 +66,7 @@ VARIANTS = {
     "a separator that ends only the header": TEXT.replace("\n", ",\n", 1).encode(),
     "a separator that ends one row": TEXT.replace("fête\n", "fête,\n", 1).encode(),
     "comments": ("# logger 7\n# " + TEXT).encode(),
+    "a commented header and units": ("#" + TEXT.replace("\n", "\n#-,kW,°C,\n\n", 1)).encode(),
     "details": ("station,7,height,12\nseries,load,,\n\n" + TEXT).encode(),
     "units": TEXT.replace("\n", "\n-,kW,°C,\n", 1).encode(),
     "total and source": (TEXT + "Total,44058.75,,\n\nSource: the meter\n").encode(),

@@ -159,6 +159,13 @@ def test_a_time_that_cannot_be_used_is_named(columns, message, series_of):
         series_of(table(**columns).to_csv(index=False))
 
 
+def test_numbers_that_only_look_like_times_stay_inputs(series_of):
+    rng = np.random.default_rng(0)
+    frame = table(people=10**9 + rng.integers(10**6, 10**7, 40).cumsum(), T=rng.random(40))
+    frame = frame.assign(t=rng.random(40), sales_per_day=rng.integers(20_000, 30_000, 40))
+    assert series_of(frame).inputs.columns.tolist() == ["people", "T", "t", "sales_per_day"]
+
+
 def test_the_files_order_is_not_used_in_silence(series_of):
     with pytest.warns(UserWarning, match="'slot' does not give each row a time"):
         series_of(table(slot=[f"s{i}" for i in range(40)]))

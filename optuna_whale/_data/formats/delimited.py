@@ -219,13 +219,15 @@ def _quotes_late(lines: Sequence[str], separator: str) -> bool:
 
 
 def _uncommented(lines: list[str], separator: str) -> list[str]:
-    """Of the comments above a table, the last is kept if it can be the header, as NumPy's is."""
-    count = next((i for i, line in enumerate(lines) if not line.startswith(("#", "%"))), 0)
-    if not count or not lines[count].strip():
-        return [""] * count + lines[count:]
-    last = lines[count - 1].lstrip("#% ")
-    fits = len({len(row) for row in _split([last, lines[count]], separator)}) == 1
-    return [""] * (count - 1) + [last if fits else ""] + lines[count:]
+    """Of the comments above a table, the last ones are kept if they can be a header and units."""
+    count = next((i for i, line in enumerate(lines) if line.strip()[:1] not in "#%"), 0)
+    width, kept = len(_split(lines[count : count + 1], separator)[0]), [""] * count
+    for i in reversed(range(count)):
+        if text := lines[i].lstrip("#% "):
+            if len(_split([text], separator)[0]) != width:
+                break
+            kept[i] = text
+    return kept + lines[count:]
 
 
 def _separator(lines: Sequence[str]) -> str:
