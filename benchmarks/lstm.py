@@ -16,6 +16,8 @@ import pandas as pd
 
 from benchmarks import pages, plain_keras
 from optuna_whale._data.read_recordings import read_recordings
+from optuna_whale._data.recordings import Form, Recordings
+from optuna_whale._data.sequences import Sequences
 from optuna_whale._data.settings import RecordingSettings
 from optuna_whale._data.splits import Splitter
 from optuna_whale.lstm import LSTMObjective, WhaleLSTMClassifier
@@ -38,14 +40,19 @@ def timed(run: Callable[[], object]) -> tuple[float, float, object]:
     return time.process_time() - cpu, time.perf_counter() - wall, result
 
 
+def objective_of(cases: Sequences, **options) -> LSTMObjective:
+    return LSTMObjective(Recordings(cases, RecordingSettings(), Form()), **options)
+
+
 def random_params(objective: LSTMObjective, count: int) -> list[dict]:
     study = optuna.create_study(sampler=optuna.samplers.RandomSampler(seed=0))
     return [objective.suggest(study.ask()) for _ in range(count)]
 
 
 class Bench:
-    def __init__(self, data_dir: Path, cache: Path) -> None:
+    def __init__(self, data_dir: Path, cache: Path, peer_cache: Path) -> None:
         self.folder, self.cache = data_dir / "classification", cache
+        self.peer_cache = peer_cache / f"keras-{pages.fingerprint(Path(plain_keras.__file__))}"
 
     def read(self, name: str, **changes):
         """The cases to learn from, and the test cases."""
@@ -95,8 +102,8 @@ class Bench:
         rows = []
         for name in ("RacketSports", "JapaneseVowels"):
             cases, test = self.read(name)
-            run = partial(plain_keras.search, LSTMObjective(cases), test, 64)
-            _, wall, accuracy = pages.cached(self.cache / f"plain-{name}.json", partial(timed, run))
+            run = partial(plain_keras.search, objective_of(cases), test, 64)
+            _, wall, accuracy = pages.cached(self.peer_cache / f"{name}.json", partial(timed, run))
             ours = self.default_run(name)
             own_accuracy = ours["test"]["accuracy"]
             rows.append(
@@ -195,7 +202,7 @@ class Bench:
 
     def warmup(self) -> None:
         def curves(name: str) -> list[list[float]]:
-            objective = LSTMObjective(self.read(name)[0], prune=False)
+            objective = objective_of(self.read(name)[0], prune=False)
             study = optuna.create_study(sampler=optuna.samplers.RandomSampler(seed=0))
             study.optimize(objective, 24)
             return [list(trial.intermediate_values.values()) for trial in study.trials]
@@ -218,13 +225,11 @@ class Bench:
 
 
 def _time_training(cases, epochs: int, count: int) -> dict:
-    objective = LSTMObjective(cases)
+    objective = objective_of(cases)
     ((lesson, held),) = objective._lessons
     validation = plain_keras.arrays(lesson, held)
 
-    def stock(params: dict) -> np.ndarray:
-        model = plain_keras.build(params, lesson)
-        model.set_weights(first_weights)
+    def stock(model, params: dict) -> np.ndarray:
         plain_keras.fit(model, lesson, params["batch_size"], epochs, validation_data=validation)
         return model.predict_on_batch(validation[0])
 
@@ -237,10 +242,12 @@ def _time_training(cases, epochs: int, count: int) -> dict:
 
     totals = {"keras": np.zeros(3), "fused": np.zeros(3)}
     for params in random_params(objective, count):
-        # The fused side's first weights, so that only shuffling and dropout differ.
+        cpu, wall, model = timed(partial(plain_keras.build, params, lesson))
+        totals["keras"] += cpu, wall, 0
+        # Off the clock: the fused side's first weights, so that only shuffling and dropout differ.
         network = Network.of_params(params, cases.channels, len(lesson.counts))
-        first_weights = network.first_weights(np.random.default_rng(0))
-        for name, train in (("fused", fused), ("keras", stock)):
+        model.set_weights(network.first_weights(np.random.default_rng(0)))
+        for name, train in (("fused", fused), ("keras", partial(stock, model))):
             cpu, wall, predicted = timed(partial(train, params))
             totals[name] += cpu, wall, np.mean(predicted.argmax(axis=1) == held.labels) / count
     shape = {"cases": len(lesson.cases), "steps": int(cases.lengths.max())}
@@ -264,4 +271,4 @@ if __name__ == "__main__":
     given = pages.arguments(__doc__, parts, on_request=["gpu"])
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     for part in given.only:
-        getattr(Bench(given.data_dir, given.cache / "lstm"), part)()
+        getattr(Bench(given.data_dir, given.cache / "lstm", given.peer_cache), part)()

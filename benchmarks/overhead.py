@@ -62,13 +62,17 @@ def time_minimize() -> dict:
     def sphere(x: np.ndarray) -> np.ndarray:
         return (x**2).sum(axis=-1)
 
-    box, options = [(-100, 100)] * 30, {"max_iter": 500, "vectorized": True, "seed": 0}
+    box, options = [(-100, 100)] * 30, {"max_iter": 500, "seed": 0}
     bounds = FloatVar([-100] * 30, [100] * 30)
     problem = {"obj_func": sphere, "bounds": bounds, "minmax": "min", "log_to": None}
     runs = {
         "mealpy OriginalWOA": lambda: WOA.OriginalWOA(500, 30).solve(problem, seed=0),
         "minimize, classic WOA": lambda: minimize(sphere, box, "woa", "classic", **options),
         "minimize, default": lambda: minimize(sphere, box, **options),
+        "minimize, classic WOA, vectorised": lambda: minimize(
+            sphere, box, "woa", "classic", vectorized=True, **options
+        ),
+        "minimize, default, vectorised": lambda: minimize(sphere, box, vectorized=True, **options),
     }
     spent = dict.fromkeys(runs, np.inf)
     for _ in range(5):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import hashlib
 import json
 import re
 from collections.abc import Callable, Iterable, Mapping
@@ -10,16 +11,33 @@ from pathlib import Path
 from typing import Any
 
 DOCS = Path(__file__).parents[1] / "docs"
+SOURCE = Path(__file__).parents[1] / "optuna_whale"
+
+
+def fingerprint(*sources: Path) -> str:
+    """Of these Python files, and of those in these folders."""
+    digest = hashlib.sha256()
+    for source in sources:
+        for path in sorted(source.rglob("*.py")) or [source]:
+            digest.update(path.name.encode() + path.read_bytes())
+    return digest.hexdigest()[:12]
 
 
 def arguments(
-    description: str | None, parts: Iterable[str], on_request: Iterable[str] = ()
+    description: str | None,
+    parts: Iterable[str],
+    on_request: Iterable[str] = (),
+    packages: Iterable[str] = ("",),
 ) -> argparse.Namespace:
+    """`cache` changes with the source of the `packages` that are measured. `peer_cache` stays."""
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--data-dir", type=Path, required=True, help="see docs/benchmarks.md")
     parser.add_argument("--cache", type=Path, default=Path(__file__).parent / "cache")
     parser.add_argument("--only", nargs="+", choices=[*parts, *on_request], default=list(parts))
-    return parser.parse_args()
+    given = parser.parse_args()
+    given.peer_cache = given.cache / "peers"
+    given.cache /= fingerprint(*(SOURCE / package for package in packages))
+    return given
 
 
 def cached(path: Path, measure: Callable[[], Any]) -> Any:

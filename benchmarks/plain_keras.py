@@ -46,6 +46,18 @@ def fit(model: Any, lesson: Lesson, batch_size: int, epochs: int, **options: Any
     return model.fit(x, y, batch_size, epochs, verbose=0, sample_weight=weights, **options)
 
 
+def _after_grace(callback: type, epochs: int) -> type:
+    """The callback remembers its best epoch from the start, but counts no plateau that early."""
+
+    class Patient(callback):
+        def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+            super().on_epoch_end(epoch, logs)
+            if epoch < epochs:
+                self.wait = 0
+
+    return Patient
+
+
 def search(objective: LSTMObjective, test: Sequences, trials: int) -> float:
     """TPE trials, then the winner refitted on all non-test cases. Returns its test accuracy."""
     ((lesson, held),), settings = objective._lessons, objective.settings
@@ -57,12 +69,12 @@ def search(objective: LSTMObjective, test: Sequences, trials: int) -> float:
         model = build(params, lesson)
         grace = settings.grace_steps // math.ceil(len(lesson.cases) / params["batch_size"])
         callbacks = [
-            keras.callbacks.EarlyStopping(
-                patience=STOP_AFTER,
-                restore_best_weights=True,
-                start_from_epoch=min(grace, params["epochs"] - 1),
+            _after_grace(keras.callbacks.EarlyStopping, grace)(
+                patience=STOP_AFTER, restore_best_weights=True
             ),
-            keras.callbacks.ReduceLROnPlateau(factor=0.5, patience=HALVE_AFTER, min_lr=LOWEST_RATE),
+            _after_grace(keras.callbacks.ReduceLROnPlateau, grace)(
+                factor=0.5, patience=HALVE_AFTER, min_lr=LOWEST_RATE, min_delta=0
+            ),
         ]
         validation = arrays(lesson, held)
         history = fit(
@@ -89,6 +101,5 @@ def search(objective: LSTMObjective, test: Sequences, trials: int) -> float:
         keras.callbacks.LearningRateScheduler(lambda epoch: schedule[epoch]),
     )
     fit(model, whole, params["batch_size"], len(schedule), callbacks=[follow])
-    scaled = Sequences(whole.scaler.apply(test.values), test.starts, test.lengths, test.labels)
-    predicted = model.predict(scaled.padded(PADDING), verbose=0).argmax(axis=1)
+    predicted = model.predict(test.scaled(whole.scaler).padded(PADDING), verbose=0).argmax(axis=1)
     return float(np.mean(objective.classes[predicted] == test.labels))

@@ -38,18 +38,20 @@ REMOVALS = {
     "Lévy flights": {"perturbation": None},
 }
 # GPSampler takes 15 to 80 times as long per trial as the others.
-GP_SEEDS = 1
+GP_SEEDS = 3
+PEERS = ("tpe", "gp", "cmaes", "random", "nsga2")
 LONG = ("slice_localization", "vehicle", "126026", "f3-2d", "f8-5d", "f16-5d", "f21-10d", "f22-5d")
 
 
 class Bench:
-    def __init__(self, data_dir: Path, cache: Path) -> None:
-        self.problems, self.cache = load_problems(data_dir), cache
+    def __init__(self, data_dir: Path, cache: Path, peer_cache: Path) -> None:
+        self.problems, self.cache, self.peer_cache = load_problems(data_dir), cache, peer_cache
         self.single = [p for p in self.problems if p.suite in SUITES]
 
     def runs(self, name: str, problem: Problem, budget: Budget | None = None, make=None) -> Runs:
         budget = budget or (Budget(seeds=GP_SEEDS) if name == "gp" else Budget())
-        return measure(self.cache, problem, name, make or CONTENDERS[name], budget)
+        cache = self.peer_cache if name in PEERS else self.cache
+        return measure(cache, problem, name, make or CONTENDERS[name], budget)
 
     def pairs(self, name, problems, budget=None, make=None, against="tpe") -> list[Pair]:
         reference = None if make else budget
@@ -179,12 +181,16 @@ class Bench:
 
 
 if __name__ == "__main__":
-    given = pages.arguments(__doc__, ["default", "regimes", "fronts", "peers", "ablation"])
+    given = pages.arguments(
+        __doc__,
+        ["default", "regimes", "fronts", "peers", "ablation"],
+        packages=["_model", "_swarm", "_samplers"],
+    )
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     warnings.simplefilter("ignore")
     # The tables are millions of small objects, which the collector would keep walking.
     gc.set_threshold(50_000)
-    bench = Bench(given.data_dir, given.cache / "samplers")
+    bench = Bench(given.data_dir, given.cache, given.peer_cache / f"optuna-{optuna.__version__}")
     with threadpool_limits(1):
         for part in given.only:
             getattr(bench, part)()
