@@ -1,13 +1,16 @@
-"""Fields of settings classes. The estimators' arguments and the command's flags come from them."""
+"""Fields of settings classes. The command's flags come from them, and constructors fill them."""
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import field, fields
-from typing import Any, TypeVar
+from functools import wraps
+from typing import Any, ParamSpec, TypeVar
 
 from optuna_whale._checks import require_choice, require_int
 
+P = ParamSpec("P")
 T = TypeVar("T")
 
 
@@ -46,6 +49,24 @@ def check_options(settings: Any) -> None:
             require_int(spec.name, value, spec.metadata["least"])
         elif spec.metadata["parse"] is names and isinstance(value, str):
             object.__setattr__(settings, spec.name, names(value))
+
+
+def keywords(local_names: Mapping[str, Any]) -> dict[str, Any]:
+    """A constructor's arguments, from its `locals()`."""
+    return {name: value for name, value in local_names.items() if name not in ("self", "__class__")}
+
+
+def checking_keywords(function: Callable[P, T]) -> Callable[P, T]:
+    """An unknown keyword is a ValueError that lists the known ones, like any other bad option."""
+    known = list(inspect.signature(function).parameters)[1:]
+
+    @wraps(function)
+    def checked(*args: P.args, **kwargs: P.kwargs) -> T:
+        for name in kwargs:
+            require_choice("An option", name, known)
+        return function(*args, **kwargs)
+
+    return checked
 
 
 def require_known(options: Mapping[str, Any], *kinds: Any) -> None:

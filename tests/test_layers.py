@@ -10,8 +10,9 @@ import optuna_whale
 ROOT = Path(optuna_whale.__file__).parent
 BASE = {"_checks", "_options", "_lazy", "_warnings"}
 BELOW = {
-    "_swarm": set(),
-    "_samplers": {"_swarm"},
+    "_model": set(),
+    "_swarm": {"_model"},
+    "_samplers": {"_swarm", "_model"},
     "_data": set(),
     "_search": {"_data", "_samplers", "_swarm"},
     "lstm": {"_search", "_data", "_samplers", "_swarm"},
@@ -19,7 +20,11 @@ BELOW = {
     "visualization": {"_search", "_samplers"},
     "_cli": {"visualization", "lstm", "elman", "_search", "_data", "__version__"},
 }
-LIBRARIES = {"_swarm": {"numpy", "scipy", "threadpoolctl"}, "_samplers": {"numpy", "optuna"}}
+LIBRARIES = {
+    "_model": {"numpy", "scipy", "threadpoolctl"},
+    "_swarm": {"numpy", "scipy"},
+    "_samplers": {"numpy", "optuna"},
+}
 
 
 def imports(path):
@@ -37,6 +42,10 @@ def test_imports_point_down_the_layers(layer):
     outside = {p[0] for p in found} - {"optuna_whale"} - sys.stdlib_module_names
     assert outside <= LIBRARIES.get(layer, outside)
     assert layer == "lstm" or not outside & {"tensorflow", "keras"}
+
+
+def test_every_package_has_its_place_among_the_layers():
+    assert {path.parent.name for path in ROOT.glob("*/__init__.py")} == BELOW.keys()
 
 
 def loaded_after(code):

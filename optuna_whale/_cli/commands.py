@@ -18,7 +18,7 @@ from optuna_whale._search.files import read_json, replace_files
 from optuna_whale._search.folder import RunFolder
 from optuna_whale._search.follow_up import narrow_space
 from optuna_whale._search.pool import tensorflow_environment
-from optuna_whale._search.results import headline, score_table
+from optuna_whale._search.results import RunResult
 from optuna_whale._search.settings import CompareSettings
 from optuna_whale._search.urls import database_errors, sqlite_url, without_password
 
@@ -39,7 +39,7 @@ def run(command: str, arguments: dict[str, Any]) -> None:
         _search(command, **arguments)
 
 
-def _estimator(workflow: str) -> Any:
+def _estimator(workflow: str) -> type[lstm.WhaleLSTMClassifier | elman.WhaleElmanRegressor]:
     return lstm.WhaleLSTMClassifier if workflow == "lstm" else elman.WhaleElmanRegressor
 
 
@@ -59,15 +59,16 @@ def _search(workflow: str, data: str, **options: Any) -> None:
     RunFolder(out).require_room({}, ["report.html"], [data, *fit.values()])
     callbacks = [visualization.DashboardCallback()] if find_spec("optuna_dashboard") else []
     estimator = _estimator(workflow)(callbacks=callbacks, **options).fit(data, **fit)
-    result, url = estimator.result_, options.get("storage") or sqlite_url(Path(out))
-    print(headline(result))
-    if len(result["best_params"]) <= _MOST_PARAMS_SHOWN:
-        print("  " + ", ".join(f"{k}={v:.4g}" for k, v in result["best_params"].items()))
-    if result["test"]:
-        name, score = next(iter(result["test"].items()))
+    result = RunResult.from_json(estimator.result_)
+    url = options.get("storage") or sqlite_url(Path(out))
+    print(result.headline)
+    if len(result.best_params) <= _MOST_PARAMS_SHOWN:
+        print("  " + ", ".join(f"{k}={v:.4g}" for k, v in result.best_params.items()))
+    if result.test:
+        name, score = next(iter(result.test.items()))
         print(f"Test {name}: {score:.4f}")
-        print(score_table(result).to_string(float_format="{:.4f}".format))
-    for remark in result.get("remarks", []):
+        print(result.score_table.to_string(float_format="{:.4f}".format))
+    for remark in result.remarks:
         print(remark)
     with database_errors(url):
         for callback in callbacks:

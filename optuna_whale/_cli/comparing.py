@@ -9,21 +9,21 @@ from typing import Any
 
 import optuna
 
-from optuna_whale import elman
+from optuna_whale import elman, lstm
 from optuna_whale._checks import require
 from optuna_whale._data.export import csv_writer
 from optuna_whale._search.compare import Comparison
 from optuna_whale._search.files import digest, json_writer, read_json, replace_files
 from optuna_whale._search.folder import RunFolder
 from optuna_whale._search.pool import open_pool
-from optuna_whale._search.results import judging_metric
+from optuna_whale._search.results import RunResult, judging_metric
 from optuna_whale._search.settings import CompareSettings, SearchSettings
 from optuna_whale._search.urls import sqlite_url, without_password
 from optuna_whale.visualization._report import write_comparison_report, write_published_report
 
 
 def compare_samplers(
-    estimator: Any,
+    estimator: type[lstm.WhaleLSTMClassifier | elman.WhaleElmanRegressor],
     data: str,
     fit: dict[str, Any],
     settings: CompareSettings,
@@ -60,16 +60,14 @@ def compare_samplers(
         model.set_params(
             baseline=model.baseline and first, verbose=verbose and first and not repeat
         )
-        result = model.fit(data, **fit).result_
+        result = RunResult.from_json(model.fit(data, **fit).result_)
         if not repeat:
             folder.claim(run_here)
-        require(
-            bool(result["test"]), "test_size", options.get("test_size"), "above 0 in a comparison"
-        )
-        score = judging_metric(result)
-        for name, scores in result["baselines"].items():
+        require(bool(result.test), "test_size", options.get("test_size"), "above 0 in a comparison")
+        score = judging_metric(result.validation, result.test)
+        for name, scores in result.baselines.items():
             baselines[name].append(scores[score])
-        return model.study_, model.budget_, result["test"][score]
+        return model.study_, model.budget_, result.test[score]
 
     with open_pool(options.get("n_jobs", SearchSettings.n_jobs)):
         comparison = Comparison.of(settings, run, baselines)

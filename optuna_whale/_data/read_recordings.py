@@ -52,7 +52,7 @@ def _read(
         settings = replace(settings, axes="time,channel")
     if not isinstance(source, str | os.PathLike | pd.DataFrame):
         if labelled and y is None:
-            raise ValueError("y must give the label of each case in X.")
+            raise ValueError("Training requires y to be passed, but the target y is None.")
         return of_array(source, y, groups, settings, like)
     if isinstance(source, pd.DataFrame) and not _is_long(settings, like):
         table = Table(cells_of_frame(source), settings)

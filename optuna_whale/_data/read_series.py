@@ -10,11 +10,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
+from sklearn.utils.validation import column_or_1d
 
 from optuna_whale._checks import require_choice
 from optuna_whale._data import demos, zones
 from optuna_whale._data.calendar import Calendar, step_name, usual_step
-from optuna_whale._data.cells import MISSING_WORDS, Rows, cells_of_frame
+from optuna_whale._data.cells import MISSING_WORDS, Rows, cells_of_frame, name_key
 from optuna_whale._data.columns.markers import REPEATED, suspected_marker
 from optuna_whale._data.columns.times import DAY, HOUR, Times
 from optuna_whale._data.formats import read_cells
@@ -43,25 +45,52 @@ class _Readings:
     conventions: Conventions
 
 
-def as_table(source: Any, y: Any, settings: SeriesSettings) -> tuple[Table, SeriesSettings]:
-    """`source` is a path, "demo:load", a DataFrame or an array; `y` may hold the target."""
+def as_frame(source: Any) -> pd.DataFrame:
+    if sparse.issparse(source):
+        raise ValueError("A sparse matrix is not supported; pass a dense one.")
+    labelled = isinstance(source, pd.DataFrame | pd.Series | dict | list)
+    if not labelled and np.iscomplexobj(source := np.asarray(source)):
+        raise ValueError("Complex data not supported.")
+    return pd.DataFrame(source)
+
+
+def as_target(y: Any, rows: int) -> pd.Series:
+    values = np.asarray(y)
+    values = column_or_1d(values, warn=True) if values.shape == (rows, 1) else values
+    if values.shape != (rows,):
+        raise ValueError(f"y must have one value per row ({rows}), got {values.shape}.")
+    return pd.Series(values, name=getattr(y, "name", None)).infer_objects()
+
+
+def as_table(
+    source: Any, y: Any, settings: SeriesSettings, *, replacing: bool = False
+) -> tuple[Table, SeriesSettings]:
+    """`source` is a path, "demo:load", a DataFrame or an array; `y` may hold the target.
+
+    A column that only shares the target's name is kept, and the target gets another name. With
+    `replacing`, as for a trained model, the names are settled and `y` takes that column's place.
+    """
     if isinstance(source, str) and source.startswith("demo:"):
         require_choice("The demo", source, ("demo:load",))
         source, settings = demos.load(), replace(settings, target=settings.target or "load")
     if y is not None:
         if isinstance(source, str | os.PathLike):
             raise ValueError("A file holds its own target: name it with target=, and leave out y.")
-        source = pd.DataFrame(source)
-        if np.shape(y) != (len(source),):
-            raise ValueError(f"y must have one value per row ({len(source)}), got {np.shape(y)}.")
-        settings = replace(settings, target=settings.target or str(getattr(y, "name", None) or "y"))
-        source = source.assign(**{str(settings.target): np.asarray(y)})
+        source = as_frame(source)
+        target = as_target(y, len(source))
+        name = settings.target or str("y" if target.name is None else target.name)
+        twins = [column for column in source if name_key(column) == name_key(name)]
+        if twins and not replacing:
+            same = pd.Series(source[twins[0]].to_numpy()).equals(target.rename(None))
+            name, twins = (name, twins) if same else (f"{name} (target)", [])
+        settings = replace(settings, target=name)
+        source = source.drop(columns=twins).assign(**{name: target.to_numpy()})
     if settings.target is None:
         raise ValueError("Name the column to forecast with --target.")
     if isinstance(source, str | os.PathLike):
         wanted = [settings.target, *(settings.features or ())]
         return Table(read_cells(Path(source), settings, wanted), settings), settings
-    return Table(cells_of_frame(pd.DataFrame(source)), settings), settings
+    return Table(cells_of_frame(as_frame(source)), settings), settings
 
 
 def read_series(table: Table, settings: SeriesSettings, conventions: Conventions) -> Series:
@@ -76,10 +105,18 @@ def read_series(table: Table, settings: SeriesSettings, conventions: Conventions
 
 
 def read_like(
-    table: Table, settings: SeriesSettings, calendar: Calendar, texts: Collection[str]
+    table: Table,
+    settings: SeriesSettings,
+    calendar: Calendar,
+    texts: Collection[str],
+    *,
+    optional: bool,
 ) -> Series:
-    """A series for a model with this calendar, whose inputs named in `texts` are categories."""
-    readings = _read(table, settings, calendar.conventions, texts)
+    """A series for a model with this calendar, whose inputs named in `texts` are categories.
+
+    The target may be absent if it is `optional`, or at horizon 0.
+    """
+    readings = _read(table, settings, calendar.conventions, texts, optional or not settings.horizon)
     times, rows = readings.times or _row_numbers(readings), readings.rows
     if times.dated != calendar.dated:
         had = (
@@ -112,13 +149,17 @@ def _row_numbers(readings: _Readings) -> Times:
 
 
 def _read(
-    table: Table, settings: SeriesSettings, conventions: Conventions, texts: Collection[str] | None
+    table: Table,
+    settings: SeriesSettings,
+    conventions: Conventions,
+    texts: Collection[str] | None,
+    optional: bool = False,
 ) -> _Readings:
     """`texts` is None in training, when each input's own cells tell its kind."""
     name, rows = str(settings.target), table.rows
     if not table.has(name) and (columns := day_rows.reading_columns(table)):
         return _read_day_rows(table, columns, settings, conventions, texts)
-    if texts is not None and settings.horizon == 0 and not table.has(name):
+    if optional and not table.has(name):
         target = np.full(len(table), np.nan)
     elif table.holds_numbers(table.take(name, "the target")):
         target = _screened(table.numbers(name), name, rows, settings)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from sklearn.utils.validation import column_or_1d
 
 from optuna_whale._data.limits import MOST_WINDOWS
 from optuna_whale._data.scaling import Scaler
@@ -137,6 +138,8 @@ def _unpadded(
 
 def _per_case(name: str, given: Any, starts: np.ndarray) -> np.ndarray:
     array = np.asarray(given)
+    if array.shape == (len(starts), 1):
+        array = column_or_1d(array, warn=True)
     if array.shape != starts.shape:
         raise ValueError(f"{name} must have one value per case ({len(starts)}), got {array.shape}.")
     if any(value is None or value != value for value in array.tolist()):

@@ -62,14 +62,16 @@ class Series:
             rows=self.rows[(self.rows >= first) & (self.rows < end)] - first,
         )
 
+    def place_of(self, other: Series) -> int | None:
+        """The step at which another series starts, if the times of both tell it."""
+        alike = (self.clock.offsets is None) == (other.clock.offsets is None)
+        if not (self.dated and other.dated and alike):
+            return None
+        return int(self.calendar.steps_after(self.clock[:1], other.clock[:1])[0])
+
     def after(self, past: Series) -> Series:
         """With `past` in front, if this series starts inside it or right after it."""
-        if not (self.dated and past.dated) or (self.clock.offsets is None) != (
-            past.clock.offsets is None
-        ):
-            return self
-        offset = int(self.calendar.steps_after(past.clock[:1], self.clock[:1])[0])
-        if not 0 < offset <= len(past):
+        if not (offset := past.place_of(self)) or not 0 < offset <= len(past):
             return self
         before, offsets = past.clock[:offset], self.clock.offsets
         if before.offsets is not None and offsets is not None:

@@ -41,7 +41,9 @@ class Splitter:
         """Each class must be able to appear in each part."""
         names = self._classes.tolist()
         if len(names) < 2:
-            raise ValueError(f"Every case has the label {names[0]!r}; two classes are needed.")
+            raise ValueError(f"Every case has the label {names[0]!r}, and one class is too few.")
+        if self._classes.dtype.kind == "f" and len(names) > len(self._data) / 2:
+            raise ValueError("The labels are continuous numbers, and a classifier needs classes.")
         if self._data.groups is None:
             unit, counts = (
                 "distinct case",

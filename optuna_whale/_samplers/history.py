@@ -11,12 +11,11 @@ from itertools import pairwise
 
 import numpy as np
 from optuna.distributions import BaseDistribution, FloatDistribution
-from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial, TrialState
 
+from optuna_whale._model.observations import LearningCurve, Observations, State, lies_outside
 from optuna_whale._samplers import storage
 from optuna_whale._samplers.space import Space, trial_position
-from optuna_whale._swarm.evidence import Evidence, lies_outside
 
 # A range that lasts fewer trials than this, on average, is taken to depend on other parameters.
 _SHORTEST_LASTING_RANGE = 10
@@ -28,8 +27,8 @@ _UNIT = FloatDistribution(0, 1)
 class History:
     """Row `i` of every array belongs to trial number `i`."""
 
-    def __init__(self, directions: Sequence[StudyDirection]) -> None:
-        self._signs = [-1 if d == StudyDirection.MAXIMIZE else 1 for d in directions]
+    def __init__(self, signs: Sequence[int]) -> None:
+        self._signs = signs
         self._trials: list[FrozenTrial] = []
         self._unfinished: list[int] = []
         self._last_finished: FrozenTrial | None = None
@@ -43,13 +42,8 @@ class History:
         self._allocate(0)
 
     def _allocate(self, rows: int) -> None:
-        self._rows = Evidence(
-            np.empty((rows, len(self.space.names))),
-            np.empty((rows, len(self._signs))),
-            np.empty((rows, len(self._constraints))),
-            np.empty(rows),
-            np.empty(rows, bool),
-        )
+        sizes = len(self.space.names), len(self._signs), len(self._constraints)
+        self._rows = Observations.blank(rows, *sizes)
         self._informative = np.zeros(rows, bool)
 
     def continues_into(self, trials: list[FrozenTrial]) -> bool:
@@ -142,28 +136,30 @@ class History:
             return
         self._informative[i] = True
         rows.outside[i] = lies_outside(position)
-        rows.losses[i], rows.setbacks[i] = self._outcome(trial)
+        rows.state[i], rows.losses[i] = self._outcome(trial)
+        rows.curves[i] = self._curve(trial)
         if self._constraints:
             reported = trial.constraints
             values = [reported.get(name, math.nan) for name in self._constraints]
             rows.constraints[i] = np.clip(values, -_LARGEST, _LARGEST)
 
-    def _outcome(self, trial: FrozenTrial) -> tuple[list[float] | float, float]:
-        """The trial's losses and setback, as `Evidence` defines them."""
+    def _outcome(self, trial: FrozenTrial) -> tuple[State, list[float] | float]:
         if trial.state == TrialState.COMPLETE:
             losses = [s * v for s, v in zip(self._signs, trial.values, strict=True)]
             if math.inf not in losses:
-                return [min(max(loss, -_LARGEST), _LARGEST) for loss in losses], math.nan
-        elif trial.state == TrialState.PRUNED:
-            if (step := trial.last_step) is None:
-                return math.nan, math.inf
-            loss = self._signs[0] * trial.intermediate_values[step]
-            if not math.isnan(loss):
-                # Lasting longer counts first; the value, squeezed below one step, breaks ties.
-                return math.nan, math.atan(math.asinh(loss)) / math.pi - step
-        return math.nan, math.inf
+                return State.COMPLETE, [min(max(loss, -_LARGEST), _LARGEST) for loss in losses]
+        last = trial.intermediate_values.get(trial.last_step, math.nan)  # type: ignore[arg-type]
+        if trial.state == TrialState.PRUNED and not math.isnan(last):
+            return State.PRUNED, math.nan
+        return State.FAILED, math.nan
 
-    def finished(self) -> tuple[Evidence, np.ndarray]:
+    def _curve(self, trial: FrozenTrial) -> LearningCurve | None:
+        if not trial.intermediate_values:
+            return None
+        steps, values = np.array(sorted(trial.intermediate_values.items()), float).T
+        return LearningCurve(steps, self._signs[0] * values)
+
+    def finished(self) -> tuple[Observations, np.ndarray]:
         """The finished trials that have parameters, and their numbers."""
         if self._retried:
             # An interrupted trial that is run again says nothing of its position.

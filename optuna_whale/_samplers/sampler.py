@@ -1,236 +1,20 @@
-"""The two samplers."""
+"""The two samplers. They differ only in their defaults."""
 
 from __future__ import annotations
 
-import secrets
-import threading
-import zlib
-from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import lru_cache
-from typing import Any, ClassVar
+from collections.abc import Callable
+from typing import Any
 
-import numpy as np
-from optuna import Study
-from optuna.distributions import BaseDistribution
-from optuna.samplers import BaseSampler
-from optuna.trial import FrozenTrial
-
-from optuna_whale._checks import require_choice, require_int
-from optuna_whale._samplers import storage
-from optuna_whale._samplers.history import History
-from optuna_whale._samplers.space import Space
-from optuna_whale._swarm.guided import propose
-from optuna_whale._swarm.moves import Move
-from optuna_whale._swarm.schedules import open_ended_progress
-from optuna_whale._swarm.settings import Strategy, make_strategy
-from optuna_whale._swarm.starts import start
-from optuna_whale._swarm.unguided import next_position
-from optuna_whale._swarm.waters import Waters
-
-# Plans are dropped when their trials end, unless another process ends them; this bounds the rest.
-_MOST_PLANS = 1024
-_CACHES = ("_lock", "_history", "_read_for", "_plans")
-
-_TrialKey = tuple[str, int, Any]
+from optuna_whale._options import checking_keywords, keywords
+from optuna_whale._samplers.pod import PodSampler
 
 
-@dataclass(frozen=True)
-class _Plan:
-    """Where a running trial is headed."""
-
-    space: Space
-    position: np.ndarray
-    floating: set[str]
-
-
-@lru_cache(maxsize=1024)
-def _start_column(seed: int, name: str, generation: int, strategy: Strategy) -> list[float]:
-    """One parameter's start for a whole pod. It needs no knowledge of the other parameters."""
-    rng = np.random.default_rng([seed, generation, zlib.crc32(name.encode()), 1])
-    return start(rng, 1, strategy)[:, 0].tolist()
-
-
-class _PodSampler(BaseSampler):
-    _algorithm: ClassVar[str]
-
-    def __init__(
-        self,
-        *,
-        mode: str = "guided",
-        population_size: int = 8,
-        n_trials: int | None = None,
-        seed: int | None = None,
-        annotate: bool = True,
-        **options: Any,
-    ) -> None:
-        self._strategy = make_strategy(
-            self._algorithm, mode=mode, population_size=population_size, **options
-        )
-        require_int("n_trials", n_trials, 1, optional=True)
-        require_int("seed", seed, 0, optional=True)
-        require_choice("annotate", annotate, (True, False))
-        self._n_trials, self._seed, self._annotate = n_trials, seed, annotate
-        self._entropy = secrets.randbits(64)
-        self._forget()
-
-    def _forget(self) -> None:
-        self._lock = threading.RLock()
-        self._history: History | None = None
-        self._read_for: _TrialKey | None = None
-        self._plans: dict[_TrialKey, _Plan] = {}
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {k: v for k, v in vars(self).items() if k not in _CACHES}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        self._forget()
-
-    def infer_relative_search_space(
-        self, study: Study, trial: FrozenTrial
-    ) -> dict[str, BaseDistribution]:
-        with self._lock:
-            history = self._read(study, trial)
-            return {
-                name: distribution
-                for name, distribution in history.space.distributions.items()
-                if name not in history.floating
-            }
-
-    def sample_relative(
-        self, study: Study, trial: FrozenTrial, search_space: dict[str, BaseDistribution]
-    ) -> dict[str, Any]:
-        with self._lock:
-            # Optuna has just inferred the search space, and reading a database twice is slow.
-            history = self._history if self._read_for == _key(study, trial) else None
-            history = history or self._read(study, trial)
-            # PartialFixedSampler shows what it fixes only by leaving it out of the search space.
-            withheld = history.space.distributions.keys() - search_space.keys() - history.floating
-            fixed = (
-                {k: v for k, v in history.latest_params().items() if k in withheld}
-                if withheld
-                else {}
-            )
-            plan = self._plan(study, trial, history, search_space, fixed)
-        params = plan.space.decode(plan.position)
-        return {name: params[name] for name in search_space}
-
-    def sample_independent(
-        self,
-        study: Study,
-        trial: FrozenTrial,
-        param_name: str,
-        param_distribution: BaseDistribution,
-    ) -> Any:
-        with self._lock:
-            plan, wanted = self._plans.get(_key(study, trial)), {param_name: param_distribution}
-            if plan is None or (
-                param_name in plan.space.distributions and _unforeseen(plan, wanted)
-            ):
-                plan = self._plan(study, trial, self._read(study, trial), wanted, {})
-        if param_name in plan.space.distributions:
-            coordinate = plan.position[plan.space.names.index(param_name)]
-        else:
-            coordinate = self._start(study, trial, param_name)
-        return Space(wanted).decode(np.array([coordinate]))[param_name]
-
-    def before_trial(self, study: Study, trial: FrozenTrial) -> None:
-        # A fully enqueued trial is never sampled, so this is the only chance to label it.
-        if storage.enqueued_params(trial):
-            self._label(study, trial, "enqueued")
-
-    def after_trial(self, study: Study, trial: FrozenTrial, state: Any, values: Any) -> None:
-        with self._lock:
-            self._plans.pop(_key(study, trial), None)
-
-    def _read(self, study: Study, trial: FrozenTrial) -> History:
-        trials = storage.all_trials(study)
-        if self._history is None or not self._history.continues_into(trials):
-            self._history = History(study.directions)
-        self._history.update(trials)
-        self._read_for = _key(study, trial)
-        return self._history
-
-    def _study_seed(self, study: Study) -> int:
-        """Without a seed, two studies that share a sampler must still differ."""
-        if self._seed is not None:
-            return int(self._seed)
-        return self._entropy + zlib.crc32(study.study_name.encode())
-
-    def _start(self, study: Study, trial: FrozenTrial, name: str) -> float:
-        generation, whale = divmod(trial.number, self._strategy.population_size)
-        return _start_column(self._study_seed(study), name, generation, self._strategy)[whale]
-
-    def _plan(
-        self,
-        study: Study,
-        trial: FrozenTrial,
-        history: History,
-        ranges: Mapping[str, BaseDistribution],
-        fixed: dict[str, Any],
-    ) -> _Plan:
-        if news := _unforeseen(history, ranges):
-            # Ranges that no stored trial has yet must not leak into the next trial's history.
-            history.adopt(news)
-            self._history = None
-        space, strategy = history.space, self._strategy
-        evidence, numbers = history.finished()
-        if strategy.mode == "classic" and (len(study.directions) > 1 or evidence.constraints.size):
-            raise ValueError(
-                "mode='classic' handles one objective without constraints; "
-                "use mode='guided' or mode='swarm'."
-            )
-        rng = np.random.default_rng([self._study_seed(study), trial.number])
-        progress = open_ended_progress(trial.number, self._n_trials)
-
-        def starting() -> np.ndarray:
-            return np.array([self._start(study, trial, name) for name in space.names])
-
-        found = None
-        if space.names and strategy.mode == "guided":
-            pinned = space.encode(fixed | storage.enqueued_params(trial) | trial.params)
-            waters = Waters(space.grid, evidence, history.running(trial.number), pinned)
-            found = propose(rng, waters, starting, progress, strategy)
-        elif space.names:
-            found = next_position(
-                rng, space.grid, evidence, numbers, trial.number, progress, strategy
-            )
-        position, move = found or (starting(), Move.START)
-        self._label(study, trial, move.name.lower())
-        self._plans[_key(study, trial)] = plan = _Plan(space, position, history.floating)
-        if len(self._plans) > _MOST_PLANS:
-            del self._plans[next(iter(self._plans))]
-        return plan
-
-    def _label(self, study: Study, trial: FrozenTrial, move: str) -> None:
-        if self._annotate:
-            generation, whale = divmod(trial.number, int(self._strategy.population_size))
-            attrs = {"whale:generation": generation, "whale:index": whale, "whale:move": move}
-            storage.write_user_attrs(study, trial, attrs)
-
-
-def _unforeseen(
-    seen: History | _Plan, ranges: Mapping[str, BaseDistribution]
-) -> dict[str, BaseDistribution]:
-    known = seen.space.distributions
-    return {
-        name: d
-        for name, d in ranges.items()
-        if name not in seen.floating and known.get(name) is not d and known.get(name) != d
-    }
-
-
-def _key(study: Study, trial: FrozenTrial) -> _TrialKey:
-    return study.study_name, trial.number, trial.datetime_start
-
-
-class GSWhaleSampler(_PodSampler):
+class GSWhaleSampler(PodSampler):
     """Whale optimisation with a Tent start, a non-linear schedule, rank weights and Lévy flights.
 
-    In the default mode the pod rehearses its moves on a Gaussian process, and only the most
-    promising position becomes a trial. A suggestion depends only on the settings, the seed and the
-    stored trials, so a seeded study with one worker resumes exactly.
+    In the default mode the pod moves on the acquisition function of a Gaussian process, and only
+    the most promising position becomes a trial. A suggestion depends only on the settings, the seed
+    and the stored trials, so a seeded study with one worker resumes exactly.
 
     The moves are those of S. Mirjalili and A. Lewis, "The Whale Optimization Algorithm",
     Advances in Engineering Software 95 (2016).
@@ -250,17 +34,60 @@ class GSWhaleSampler(_PodSampler):
         n_trials: A hint for the schedule. A study may run past it.
         seed: Makes the study repeatable. Workers may share one.
         annotate: Whether to write each trial's generation, whale and move as user attributes.
-        **options: The constants and parts listed in ``docs/algorithms.md``.
+        a_max: The convergence factor ``a`` at the start.
+        spiral_probability: The chance of a spiral move.
+        spiral_shape: The spiral's constant ``b``.
+        coefficients: In classic mode, ``"vector"`` draws A and C per coordinate, and ``"scalar"``
+            per whale.
+        start: ``"tent"``, ``"uniform"``, or a function ``(rng, whales, dimensions)``.
+        tent_peak: Where the Tent map peaks.
+        schedule: How ``a`` falls: ``"early"``, ``"linear"``, ``"late"``, or a function of the
+            progress.
+        schedule_power: The exponent of the early and late schedules.
+        rank_weight: Whether the whales' ranks weigh the leader.
+        lowest_weight: In classic mode, the worst whale's weight at the start.
+        perturbation: ``"levy"``, None, or a function ``(rng, whales, best)``.
+        perturbed_share: The worst share of the pod, which may be perturbed.
+        perturbation_probability: The chance that one of those is.
+        levy_beta: The exponent of a Lévy flight's tail.
+        levy_scale: The size of a Lévy flight.
+        candidates: ``"moves"``, or ``"uniform"`` to give the model uniform points only.
 
     Raises:
         ValueError: If an option is unknown or out of range.
     """
 
-    _algorithm = "gswoa"
+    @checking_keywords
+    def __init__(
+        self,
+        *,
+        mode: str = "guided",
+        population_size: int = 8,
+        n_trials: int | None = None,
+        seed: int | None = None,
+        annotate: bool = True,
+        a_max: float = 2.0,
+        spiral_probability: float = 0.5,
+        spiral_shape: float = 1.0,
+        coefficients: str = "scalar",
+        start: str | Callable[..., Any] = "tent",
+        tent_peak: float = 0.7,
+        schedule: str | Callable[[float], float] = "early",
+        schedule_power: float = 2.0,
+        rank_weight: bool = True,
+        lowest_weight: float = 0.5,
+        perturbation: str | Callable[..., Any] | None = "levy",
+        perturbed_share: float = 0.5,
+        perturbation_probability: float = 0.3,
+        levy_beta: float = 1.5,
+        levy_scale: float = 0.5,
+        candidates: str = "moves",
+    ) -> None:
+        super().__init__(**keywords(locals()))
 
 
-class WhaleSampler(_PodSampler):
-    """Whale optimisation without the four additions of `GSWhaleSampler`, whose arguments it takes.
+class WhaleSampler(PodSampler):
+    """Whale optimisation without the four additions of `GSWhaleSampler`.
 
     Example:
         >>> import optuna
@@ -269,6 +96,61 @@ class WhaleSampler(_PodSampler):
         >>> study.optimize(lambda trial: abs(trial.suggest_int("n", 0, 20) - 7), n_trials=15)
         >>> study.best_params
         {'n': 7}
+
+    Args:
+        mode: ``"guided"``; ``"swarm"``, which has no model; or ``"classic"``, the published
+            equations, for one objective without constraints.
+        population_size: The number of whales, and of trials in the first design.
+        n_trials: A hint for the schedule. A study may run past it.
+        seed: Makes the study repeatable. Workers may share one.
+        annotate: Whether to write each trial's generation, whale and move as user attributes.
+        a_max: The convergence factor ``a`` at the start.
+        spiral_probability: The chance of a spiral move.
+        spiral_shape: The spiral's constant ``b``.
+        coefficients: In classic mode, ``"vector"`` draws A and C per coordinate, and ``"scalar"``
+            per whale.
+        start: ``"tent"``, ``"uniform"``, or a function ``(rng, whales, dimensions)``.
+        tent_peak: Where the Tent map peaks.
+        schedule: How ``a`` falls: ``"early"``, ``"linear"``, ``"late"``, or a function of the
+            progress.
+        schedule_power: The exponent of the early and late schedules.
+        rank_weight: Whether the whales' ranks weigh the leader.
+        lowest_weight: In classic mode, the worst whale's weight at the start.
+        perturbation: ``"levy"``, None, or a function ``(rng, whales, best)``.
+        perturbed_share: The worst share of the pod, which may be perturbed.
+        perturbation_probability: The chance that one of those is.
+        levy_beta: The exponent of a Lévy flight's tail.
+        levy_scale: The size of a Lévy flight.
+        candidates: ``"moves"``, or ``"uniform"`` to give the model uniform points only.
+
+    Raises:
+        ValueError: If an option is unknown or out of range.
     """
 
-    _algorithm = "woa"
+    @checking_keywords
+    def __init__(
+        self,
+        *,
+        mode: str = "guided",
+        population_size: int = 8,
+        n_trials: int | None = None,
+        seed: int | None = None,
+        annotate: bool = True,
+        a_max: float = 2.0,
+        spiral_probability: float = 0.5,
+        spiral_shape: float = 1.0,
+        coefficients: str = "scalar",
+        start: str | Callable[..., Any] = "uniform",
+        tent_peak: float = 0.7,
+        schedule: str | Callable[[float], float] = "linear",
+        schedule_power: float = 2.0,
+        rank_weight: bool = False,
+        lowest_weight: float = 0.5,
+        perturbation: str | Callable[..., Any] | None = None,
+        perturbed_share: float = 0.5,
+        perturbation_probability: float = 0.3,
+        levy_beta: float = 1.5,
+        levy_scale: float = 0.5,
+        candidates: str = "moves",
+    ) -> None:
+        super().__init__(**keywords(locals()))

@@ -15,7 +15,7 @@ from optuna.distributions import (
 )
 from optuna.trial import FrozenTrial
 
-from optuna_whale._swarm.grid import Axis, Grid
+from optuna_whale._model.grid import Axis, Grid
 
 
 def _axis(distribution: BaseDistribution) -> Axis:

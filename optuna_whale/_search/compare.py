@@ -13,19 +13,20 @@ from typing import Any
 import numpy as np
 import optuna
 import pandas as pd
-from optuna.study import StudyDirection
 from optuna.trial import TrialState
 from scipy import stats
 
-from optuna_whale._checks import require, require_int
+from optuna_whale._checks import require, require_choice, require_int
+from optuna_whale._samplers.directions import signs
 from optuna_whale._search.folder import RunFolder
 from optuna_whale._search.identity import OBJECTIVE_CODE, code_fingerprint
+from optuna_whale._search.objective import Objective, WorkflowObjective
 from optuna_whale._search.plan import StudyPlan
 from optuna_whale._search.pool import open_pool
 from optuna_whale._search.runner import run_search
 from optuna_whale._search.settings import CompareSettings, SearchSettings
 from optuna_whale._search.urls import database_errors, sqlite_url
-from optuna_whale._search.worker import Objective, uses_budget
+from optuna_whale._search.worker import uses_budget
 
 _SIGNIFICANCE = 0.05
 
@@ -41,15 +42,11 @@ def trials_to_match(curves: np.ndarray, reference: np.ndarray) -> float:
 
 def best_so_far(study: optuna.Study, trials: int) -> np.ndarray:
     """After each of the first trials that count; infinitely bad until one has completed."""
-    sign = _sign(study)
+    sign = signs(study)[0]
     counted = [trial for trial in study.get_trials(deepcopy=False) if uses_budget(trial)][:trials]
     losses = [sign * t.values[0] if t.state == TrialState.COMPLETE else math.inf for t in counted]
     # A study that was stopped early keeps its best value.
     return sign * np.minimum.accumulate(losses + [math.inf] * (trials - len(losses)))
-
-
-def _sign(study: optuna.Study) -> int:
-    return -1 if study.directions[0] == StudyDirection.MAXIMIZE else 1
 
 
 @dataclass(frozen=True)
@@ -85,7 +82,9 @@ class Comparison:
                 seconds = sum(t.duration.total_seconds() for t in counted if t.duration)
                 rows.append((name, repeat, curves[name][-1][-1], test, seconds))
         runs = pd.DataFrame(rows, columns=["sampler", "repeat", "validation", "test", "seconds"])
-        return cls(runs, {name: np.array(c) for name, c in curves.items()}, _sign(study), baselines)
+        return cls(
+            runs, {name: np.array(c) for name, c in curves.items()}, signs(study)[0], baselines
+        )
 
     @property
     def reference(self) -> str:
@@ -202,18 +201,22 @@ def compare(
     settings = CompareSettings(samplers=tuple(samplers), repeats=repeats)
     require_int("n_trials", n_trials, 1)
     SearchSettings(n_jobs=n_jobs)
-    directions = [direction] if direction else getattr(objective, "directions", ["minimize"])
-    require(len(directions) == 1, "objective", objective, "a function with one value")
+    directions: Sequence[str] = [direction or "minimize"]
+    if isinstance(objective, WorkflowObjective):
+        directions, identity = objective.directions, objective.identity
+        require(len(directions) == 1, "objective", objective, "a function with one value")
+        require_choice("direction", direction, (None, *directions))
+        pruner = pruner or objective.pruner
+    else:
+        identity = {
+            "objective": getattr(objective, "__qualname__", type(objective).__qualname__),
+            OBJECTIVE_CODE: code_fingerprint(objective),
+            "direction": directions[0],
+        }
     if out is not None:
         RunFolder(out).claim({"kind": "comparison", "workflow": None})
         storage = storage or sqlite_url(Path(out))
-    named = getattr(objective, "__qualname__", type(objective).__qualname__)
-    identity = getattr(objective, "identity", None) or {
-        "objective": named,
-        OBJECTIVE_CODE: code_fingerprint(objective),
-        "direction": directions[0],
-    }
-    pruner = pruner or getattr(objective, "pruner", optuna.pruners.NopPruner())
+    pruner = pruner or optuna.pruners.NopPruner()
 
     def run(sampler: str, seed: int) -> tuple[optuna.Study, int, float]:
         name, hint = f"{sampler}-{seed}", {"n_trials": n_trials}

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-import inspect
 import sys
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import fields, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
+import numpy as np
 import optuna
+import pandas as pd
+from optuna.trial import FrozenTrial
 from sklearn.base import BaseEstimator
 
 from optuna_whale._checks import require_choice
@@ -21,7 +23,9 @@ from optuna_whale._search.files import Writer, json_writer, replace_files
 from optuna_whale._search.folder import RunFolder
 from optuna_whale._search.follow_up import ranked
 from optuna_whale._search.identity import IDENTITY
+from optuna_whale._search.objective import WorkflowObjective
 from optuna_whale._search.plan import StudyPlan
+from optuna_whale._search.results import RunResult, SearchResult
 from optuna_whale._search.runner import copy_into, run_search
 from optuna_whale._search.settings import WHALE_SAMPLERS, SearchSettings
 from optuna_whale._search.urls import database_errors, sqlite_url, without_password
@@ -32,34 +36,12 @@ Reading = TypeVar("Reading", bound=TableSettings)
 
 
 class WorkflowEstimator(BaseEstimator):
-    """A subclass gets one keyword argument for each field of its `_settings` classes."""
+    """A subclass takes one keyword argument for each field of its settings classes."""
 
     _workflow: ClassVar[str]
-    _settings: ClassVar[tuple[Any, ...]]
     _model_files: ClassVar[tuple[str, ...]]
     study_: optuna.Study
-
-    def __init_subclass__(cls, **kwargs: Any) -> None:
-        super().__init_subclass__(**kwargs)
-        if "_settings" not in vars(cls):
-            return
-        keyword = inspect.Parameter.KEYWORD_ONLY
-        signature = inspect.Signature(
-            [inspect.Parameter("self", inspect.Parameter.POSITIONAL_OR_KEYWORD)]
-            + [
-                inspect.Parameter(spec.name, keyword, default=spec.default, annotation=spec.type)
-                for kind in cls._settings
-                for spec in fields(kind)
-            ]
-        )
-
-        def store(self: WorkflowEstimator, **given: Any) -> None:
-            bound = signature.bind(self, **given)
-            bound.apply_defaults()
-            self.__dict__.update(bound.kwargs)
-
-        store.__signature__ = signature  # type: ignore[attr-defined]
-        cls.__init__ = store  # type: ignore[method-assign, assignment]
+    result_: dict[str, Any]
 
     def __getstate__(self) -> dict[str, Any]:
         """A pickle carries a copy of the study, and so opens without its database."""
@@ -124,13 +106,11 @@ class WorkflowEstimator(BaseEstimator):
 
     def _search(
         self,
-        objective: Any,
+        objective: WorkflowObjective,
         recipe: Mapping[str, Any],
-        *,
-        pruner: optuna.pruners.BasePruner | None = None,
         **whale_options: Any,
-    ) -> None:
-        """Run the study. `recipe` holds the defaults of `SearchSettings`."""
+    ) -> tuple[SearchResult, list[FrozenTrial]]:
+        """Runs the study and ranks its trials. `recipe` holds the defaults of `SearchSettings`."""
         search = self._options(SearchSettings)
         fill_unset(search, recipe)
         assert search.sampler
@@ -142,12 +122,12 @@ class WorkflowEstimator(BaseEstimator):
             replace_files(Path(search.out), {})
         kind, _, mode = search.sampler.partition(":")
         whale = kind in WHALE_SAMPLERS
-        sampler = {"sampler": kind, "mode": (mode or "guided") if whale else None}
+        shown_mode = (mode or "guided") if whale else None
         plan = StudyPlan(
             url=_url(search),
             name=self._study_name,
             directions=objective.directions,
-            identity=objective.identity | sampler,
+            identity={**objective.identity, "sampler": kind, "mode": shown_mode},
             sampler=search.sampler,
             seed=objective.settings.seed,
             whale_options={
@@ -155,7 +135,7 @@ class WorkflowEstimator(BaseEstimator):
                 "n_trials": search.n_trials,
                 **whale_options,
             },
-            pruner=pruner or optuna.pruners.NopPruner(),
+            pruner=objective.pruner,
             callbacks=search.callbacks,
         )
         self.study_ = run_search(
@@ -167,22 +147,41 @@ class WorkflowEstimator(BaseEstimator):
             verbose=search.verbose,
             opened=lambda: None if search.out is None else RunFolder(search.out).claim(self._run),
         )
-        best = ranked(self.study_)[0]
-        self.budget_ = search.n_trials
-        self.best_params_ = dict(best.params)
-        self.result_: dict[str, Any] = {
-            "workflow": self._workflow,
-            "recipe": objective.settings.recipe,
-            **sampler,
-            "seed": objective.settings.seed,
-            "study_name": plan.name,
-            "n_trials": sum(map(uses_budget, self.study_.get_trials(deepcopy=False))),
-            "best_trial": best.number,
-            "best_value": best.values[0],
-            "best_params": self.best_params_,
-        }
+        trials = self.study_.get_trials(deepcopy=False)
+        best, *others = ranked(self.study_, filter(objective.can_refit, trials))
+        self.budget_, self.best_params_ = search.n_trials, dict(best.params)
+        found = SearchResult(
+            workflow=self._workflow,
+            recipe=objective.settings.recipe,
+            sampler=kind,
+            mode=shown_mode,
+            seed=objective.settings.seed,
+            study_name=plan.name,
+            n_trials=sum(map(uses_budget, trials)),
+            best_trial=best.number,
+            best_value=best.values[0],
+            best_params=self.best_params_,
+        )
+        return found, [best, *others]
 
-    def _publish(self, writers: Callable[[], Mapping[str, Writer]]) -> None:
+    def _note_features(self, X: Any, count: int) -> None:
+        """`count` serves where X is no matrix, such as a file or cases with several channels."""
+        self.n_features_in_ = X.shape[1] if len(getattr(X, "shape", ())) == 2 else count
+        self.__dict__.pop("feature_names_in_", None)
+        if isinstance(X, pd.DataFrame) and all(isinstance(name, str) for name in X):
+            self.feature_names_in_ = X.columns.to_numpy(object)
+
+    def _require_width(self, X: Any) -> None:
+        """A matrix has no names to match its columns by."""
+        width = getattr(self, "n_features_in_", None)
+        if isinstance(X, np.ndarray) and X.ndim == 2 and width not in (None, X.shape[1]):
+            raise ValueError(
+                f"X has {X.shape[1]} features, but {type(self).__name__} is expecting {width} "
+                "features as input."
+            )
+
+    def _publish(self, result: RunResult, writers: Callable[[], Mapping[str, Writer]]) -> None:
+        self.result_ = result.to_json()
         if (out := self.get_params(deep=False)["out"]) is not None:
             RunFolder(out).write({**writers(), "result.json": json_writer(self.result_)})
 

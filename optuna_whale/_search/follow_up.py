@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 from optuna import Study
-from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial, TrialState
 
 from optuna_whale._checks import require_number
+from optuna_whale._samplers.directions import signs
 from optuna_whale._samplers.space import Space
 
 # The refining grid's spacing, and a narrowed range's margin, as a share of a whole range.
@@ -21,17 +21,18 @@ _NEAR = 0.1
 
 def ranked(study: Study, trials: Iterable[FrozenTrial] | None = None) -> list[FrozenTrial]:
     """Completed trials, best first: by the first objective, then the next, then the oldest."""
-    signs = [-1 if direction == StudyDirection.MAXIMIZE else 1 for direction in study.directions]
+    factors = signs(study)
     trials = study.get_trials(deepcopy=False) if trials is None else trials
     done = [trial for trial in trials if trial.state == TrialState.COMPLETE]
     if not done:
         raise ValueError("No trial has completed: each one diverged or was pruned.")
-    return sorted(done, key=lambda t: [s * v for s, v in zip(signs, t.values, strict=True)])
+    return sorted(done, key=lambda t: [s * v for s, v in zip(factors, t.values, strict=True)])
 
 
-def best_distinct(study: Study, count: int) -> list[FrozenTrial]:
+def best_distinct(trials: Sequence[FrozenTrial], count: int) -> list[FrozenTrial]:
+    """Of trials that are ranked already."""
     firsts: dict[Any, FrozenTrial] = {}
-    for trial in ranked(study):
+    for trial in trials:
         firsts.setdefault(tuple(sorted(trial.params.items())), trial)
     return list(firsts.values())[:count]
 

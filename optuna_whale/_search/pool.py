@@ -77,21 +77,21 @@ class Pool:
     def __init__(self, workers: int) -> None:
         self.workers = workers
         self._executors: dict[int, Any] = {}
-        self._booked: list[tuple[Callable[[], Any], Future[Any]]] = []
+        self._deferred: list[tuple[Callable[[], Any], Future[Any]]] = []
 
     @cached_property
     def _gpus(self) -> list[str]:
         return list_gpus()
 
-    def book(self, task: Callable[[], T]) -> Callable[[], T]:
+    def defer(self, task: Callable[[], T]) -> Callable[[], T]:
         """Put `task` first in the next `run`. After that, call what this returns for its result.
 
         One worker gains nothing by that, and runs the task only when its result is asked for.
         """
         if self.workers == 1:
             return task
-        self._booked.append((task, Future()))
-        return partial(self._booked[-1][1].result, timeout=0)
+        self._deferred.append((task, Future()))
+        return partial(self._deferred[-1][1].result, timeout=0)
 
     def run(
         self, tasks: Sequence[Callable[[], T]], progress: Callable[[], int] = lambda: 0
@@ -99,9 +99,9 @@ class Pool:
         """The tasks' results. `progress` is called meanwhile, and counts what they have done."""
         if self.workers == 1:
             return [task() for task in tasks]
-        booked, self._booked = self._booked, []
-        results = self._hand_out([*(task for task, _ in booked), *tasks], progress)
-        for _, future in booked:
+        deferred, self._deferred = self._deferred, []
+        results = self._hand_out([*(task for task, _ in deferred), *tasks], progress)
+        for _, future in deferred:
             future.set_result(results.pop(0))
         return results
 

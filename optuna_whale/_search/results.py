@@ -1,36 +1,117 @@
-"""A run's result in words and as a table, for the terminal and the report alike."""
+"""A run's result, as result.json holds it, and in words for the terminal and the report."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
+from dataclasses import asdict, dataclass, field, fields
+from typing import Any, TypedDict
 
 import pandas as pd
 
-
-def headline(result: Mapping[str, Any]) -> str:
-    sampler = ":".join(filter(None, [result["sampler"], result["mode"]]))
-    ((metric, score),) = result["validation"].items()
-    return (
-        f"Trial {result['best_trial']} is the best of {result['n_trials']} by {sampler}, "
-        f"with a validation {metric} of {score:.4g}."
-    )
+#: By metric. A score that the test data leaves undefined is None.
+Scores = dict[str, Any]
 
 
-def judging_metric(result: Mapping[str, Any]) -> str:
+class Confusion(TypedDict):
+    """Rows are true classes, and columns are predicted ones."""
+
+    labels: list[str]
+    counts: list[list[int]]
+
+
+class SeedScores(TypedDict):
+    n: int
+    mean: Scores
+    std: Scores
+
+
+class Coverage(TypedDict):
+    levels: list[float]
+    share_below: list[float]
+    coverage: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class TestResult:
+    """How the final model did. All of it is empty if no data was held out."""
+
+    test: Scores = field(default_factory=dict)
+    baselines: dict[str, Scores] = field(default_factory=dict)
+    remarks: list[str] = field(default_factory=list)
+    confusion: Confusion | None = None
+    test_seeds: SeedScores | None = None
+    intervals: Coverage | None = None
+    walk_forward: Scores | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class SearchResult:
+    workflow: str
+    recipe: str
+    sampler: str
+    mode: str | None
+    seed: int
+    study_name: str
+    n_trials: int
+    best_trial: int
+    best_value: float
+    best_params: dict[str, Any]
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunResult(TestResult, SearchResult):
+    """A field that does not apply to the workflow is None, and is not stored."""
+
+    split: dict[str, int]
+    validation: Scores
+    warnings: list[str] = field(default_factory=list)
+    held_out_groups: dict[str, list[Any]] | None = None
+    target: str | None = None
+    horizon: int | None = None
+    search: str | None = None
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> RunResult:
+        return cls(**{spec.name: stored[spec.name] for spec in fields(cls) if spec.name in stored})
+
+    def to_json(self) -> dict[str, Any]:
+        return {k: v for k, v in asdict(self).items() if v is not None or k == "mode"}
+
+    @property
+    def headline(self) -> str:
+        sampler = ":".join(filter(None, [self.sampler, self.mode]))
+        ((metric, score),) = self.validation.items()
+        return (
+            f"Trial {self.best_trial} is the best of {self.n_trials} by {sampler}, "
+            f"with a validation {metric} of {score:.4g}."
+        )
+
+    @property
+    def score_table(self) -> pd.DataFrame:
+        rows = {"tuned model": self.test}
+        if seeds := self.test_seeds:
+            rows[f"mean of {seeds['n']} seeds"] = seeds["mean"]
+            rows[f"std of {seeds['n']} seeds"] = seeds["std"]
+        if self.walk_forward is not None:
+            rows["walk-forward"] = self.walk_forward
+        return pd.DataFrame(rows | self.baselines).T.astype(float)
+
+
+def judging_metric(validation: Scores, test: Scores) -> str:
     """The metric that trials were scored by, or the first test metric if it is not one of them."""
-    (metric,) = result["validation"]
-    return metric if metric in result["test"] else next(iter(result["test"]))
+    (metric,) = validation
+    return metric if metric in test else next(iter(test))
 
 
-def baseline_wins(name: str, metric: str, theirs: float, ours: float) -> str:
-    return f"The {name} baseline wins: its test {metric} is {theirs:.4g}, against {ours:.4g}."
-
-
-def score_table(result: Mapping[str, Any]) -> pd.DataFrame:
-    rows = {"tuned model": result["test"]}
-    if seeds := result.get("test_seeds"):
-        rows |= {f"{key} of {seeds['n']} seeds": seeds[key] for key in ("mean", "std")}
-    if "walk_forward" in result:
-        rows["walk-forward"] = result["walk_forward"]
-    return pd.DataFrame(rows | result["baselines"]).T.astype(float)
+def baseline_remarks(result: TestResult, metric: str, sign: int) -> list[str]:
+    """Says so if the best baseline wins or ties. `sign` is 1 where a lower score is better."""
+    if not result.baselines:
+        return []
+    name = min(result.baselines, key=lambda name: sign * result.baselines[name][metric])
+    theirs, ours = result.baselines[name][metric], result.test[metric]
+    if sign * theirs > sign * ours:
+        return []
+    outcome = "ties" if theirs == ours else "wins"
+    return [
+        f"The {name} baseline {outcome}: its test {metric} is {theirs:.4g}, against {ours:.4g}."
+    ]

@@ -17,12 +17,12 @@ from tqdm import tqdm
 from optuna_whale._samplers import storage
 from optuna_whale._search.database import disconnect, end_log
 from optuna_whale._search.follow_up import local_grid, ranked
+from optuna_whale._search.objective import Objective
 from optuna_whale._search.plan import StudyPlan
 from optuna_whale._search.pool import Pool, open_pool
 from optuna_whale._search.urls import DATABASE_ERRORS, database_errors, sqlite_url
 from optuna_whale._search.worker import (
     REFINEMENT,
-    Objective,
     Worker,
     open_study,
     quiet_optuna,

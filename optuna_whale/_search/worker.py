@@ -25,9 +25,9 @@ from optuna.trial import FrozenTrial, TrialState
 from optuna_whale._samplers import storage
 from optuna_whale._search.database import through_outages
 from optuna_whale._search.locks import Locks
+from optuna_whale._search.objective import Objective
 from optuna_whale._search.plan import StudyPlan, make_sampler
 
-Objective = Callable[[optuna.Trial], Any]
 Callback = Callable[[optuna.Study], object]
 
 DIVERGED = "whale:diverged"

@@ -1,1 +1,1 @@
-"""The algorithms, on NumPy arrays. Nothing here knows of Optuna."""
+"""The whales: their starts, moves and schedules, the guided proposal, and `minimize`."""

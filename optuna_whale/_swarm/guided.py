@@ -1,107 +1,91 @@
-"""Guided mode: the pod rehearses its moves on a surrogate, and the best position is proposed."""
+"""Guided mode: the pod searches the acquisition function, and its best position is proposed."""
 
 from __future__ import annotations
 
-import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from functools import cache
-
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
-from optuna_whale._swarm.acquisition import Acquisition
-from optuna_whale._swarm.evidence import Evidence
-from optuna_whale._swarm.focus import choose_focus, current_hunt
-from optuna_whale._swarm.grid import Grid
+from optuna_whale._model.acquisition import Acquisition
+from optuna_whale._model.candidates import CandidateFilter
+from optuna_whale._model.grid import Grid
+from optuna_whale._model.local_subset import choose_subset
+from optuna_whale._model.observations import Observations
+from optuna_whale._model.restarts import since_restart
+from optuna_whale._model.threads import one_blas_thread
 from optuna_whale._swarm.moves import Move, Pod, inherit_choices, swim
 from optuna_whale._swarm.schedules import convergence_factor
 from optuna_whale._swarm.settings import Strategy
-from optuna_whale._swarm.waters import Waters
+from optuna_whale._swarm.starts import FirstDesign
 
-# More laps or moves find the surrogate's optimum more exactly, at a cost in time per trial.
-_LAPS, _MOVES_PER_LAP, _FIRST_UNIFORM = 4, 96, 32
+# More rounds or moves find the surrogate's optimum more exactly, at a cost in time per trial.
+_ROUNDS, _MOVES_PER_ROUND, _FIRST_UNIFORM = 4, 96, 32
 # Each move's least step is drawn between these shares of the range, evenly on a log scale.
 _FLOORS = 0.003, 0.3
 # Only the latest running trials enter the surrogate, which bounds its size.
 _MOST_PENDING = 48
 _FEWEST_TO_MODEL = 4
-_BLAS_LOCK = threading.Lock()
-
-
-@cache
-def _blas() -> ThreadpoolController:
-    return ThreadpoolController().select(user_api="blas")
-
-
-@contextmanager
-def _one_blas_thread() -> Iterator[None]:
-    """Threads slow matrices this small, and their number would change the rounding."""
-    with _BLAS_LOCK, _blas().limit(limits=1):
-        yield
 
 
 def propose(
     rng: np.random.Generator,
-    waters: Waters,
-    start: Callable[[], np.ndarray],
+    candidates: CandidateFilter,
+    design: FirstDesign,
     progress: float,
     strategy: Strategy,
 ) -> tuple[np.ndarray, Move]:
-    """The next position to evaluate; `start` gives the one to use while too little is known."""
-    hunt, size = current_hunt(waters.evidence), strategy.population_size
-    placed, informative = len(hunt) + len(waters.pending), np.sum(hunt.setbacks != np.inf)
-    if placed >= size and informative and len(hunt) >= min(size, _FEWEST_TO_MODEL):
-        with _one_blas_thread():
-            found = _rehearse(rng, waters, hunt, progress, strategy)
+    """The next position to evaluate. It comes from `design` while too little is known."""
+    known = since_restart(candidates.observations)
+    placed, enough = len(known) + len(candidates.pending), min(design.size, _FEWEST_TO_MODEL)
+    if placed >= design.size and len(known) >= enough and not known.failed.all():
+        with one_blas_thread():
+            found = _maximise_acquisition(rng, candidates, known, progress, strategy)
     else:
-        position = start()
-        if placed == size - 1:
-            # People centre their ranges on what they expect to work.
-            position = np.where(waters.grid.categorical, position, 0.5)
-        position = waters.settle(position)
-        found = (position, Move.START) if len(waters.untried(position[None])[0]) else None
-    return found or (waters.any_untried(rng), Move.UNIFORM)
+        position = candidates.snap(design.position(placed, candidates.grid))
+        found = (position, Move.START) if len(candidates.untried(position[None])[0]) else None
+    return found or (candidates.any_untried(rng), Move.UNIFORM)
 
 
-def _rehearse(
-    rng: np.random.Generator, waters: Waters, hunt: Evidence, progress: float, strategy: Strategy
+def _maximise_acquisition(
+    rng: np.random.Generator,
+    candidates: CandidateFilter,
+    known: Observations,
+    progress: float,
+    strategy: Strategy,
 ) -> tuple[np.ndarray, Move] | None:
     """The most promising untried position that the pod visits, and the move that led there."""
-    grid, focus = waters.grid, choose_focus(hunt, waters.grid)
-    promise = Acquisition(rng, grid, focus, waters.pending[-_MOST_PENDING:])
-    pod = _first_pod(rng, focus.evidence, strategy.population_size)
+    grid, subset = candidates.grid, choose_subset(known, candidates.grid)
+    acquisition = Acquisition(rng, grid, subset, candidates.pending[-_MOST_PENDING:])
+    pod = _first_pod(rng, subset.observations, strategy.population_size)
     positions, moves, scores = np.empty((0, len(grid))), np.empty(0, int), np.empty(0)
-    for lap in range(_LAPS):
-        moving = _MOVES_PER_LAP if strategy.candidates == "moves" else 0
-        uniform = _MOVES_PER_LAP - moving + (_FIRST_UNIFORM if lap == 0 else 0)
-        # The schedule runs through the laps, starts lower as the study goes on, and stays above 0.
-        a = convergence_factor((progress + lap) / (_LAPS + 2), strategy)
-        moved, made = _candidates(rng, pod, moving, a, grid, focus.zoom, strategy)
+    for iteration in range(_ROUNDS):
+        moving = _MOVES_PER_ROUND if strategy.candidates == "moves" else 0
+        uniform = _MOVES_PER_ROUND - moving + (_FIRST_UNIFORM if iteration == 0 else 0)
+        # The schedule runs through the rounds, starts lower as a study goes on, and stays above 0.
+        a = convergence_factor((progress + iteration) / (_ROUNDS + 2), strategy)
+        moved, made = _moved(rng, pod, moving, a, grid, subset.zoom, strategy)
         if uniform:
             moved = np.vstack([moved, rng.random((uniform, len(grid)))])
             made = np.append(made, np.full(uniform, Move.UNIFORM))
-        moved = waters.settle(moved)
-        fresh, used = waters.untried(moved)
+        moved = candidates.snap(moved)
+        fresh, used = candidates.untried(moved)
         if len(fresh):
             positions = np.concatenate([positions, moved[fresh]])
             moves = np.concatenate([moves, made[fresh]])
-            scores = np.concatenate([scores, promise(used)])
+            scores = np.concatenate([scores, acquisition(used)])
             best = np.unique(-scores, return_index=True)[1][: strategy.population_size]
             pod = positions[best]
     return (pod[0], Move(moves[best[0]])) if len(scores) else None
 
 
-def _first_pod(rng: np.random.Generator, evidence: Evidence, size: int) -> np.ndarray:
-    if evidence.losses.shape[1] == 1:
-        rows = np.argsort(evidence.standing(rng), kind="stable")[:size]
+def _first_pod(rng: np.random.Generator, observations: Observations, size: int) -> np.ndarray:
+    if observations.losses.shape[1] == 1:
+        rows = np.argsort(observations.rank_scores(rng), kind="stable")[:size]
     else:
-        rows = np.array([evidence.standing(rng).argmin() for _ in range(size)])
-    pod = evidence.positions[rows]
+        rows = np.array([observations.rank_scores(rng).argmin() for _ in range(size)])
+    pod = observations.positions[rows]
     return np.where(np.isnan(pod), rng.random(pod.shape), pod)
 
 
-def _candidates(
+def _moved(
     rng: np.random.Generator,
     pod: np.ndarray,
     count: int,

@@ -9,15 +9,14 @@ import numpy as np
 from scipy.optimize import Bounds, OptimizeResult
 
 from optuna_whale._checks import require, require_int, require_number
-from optuna_whale._swarm.evidence import Evidence
-from optuna_whale._swarm.grid import Axis, Grid, clipped
+from optuna_whale._model.candidates import CandidateFilter
+from optuna_whale._model.grid import Axis, Grid
+from optuna_whale._model.observations import Observations
 from optuna_whale._swarm.guided import propose
-from optuna_whale._swarm.moves import Pod, swim
-from optuna_whale._swarm.schedules import convergence_factor
+from optuna_whale._swarm.moves import Pod
 from optuna_whale._swarm.settings import Strategy, make_strategy
-from optuna_whale._swarm.starts import start
-from optuna_whale._swarm.unguided import step_floor
-from optuna_whale._swarm.waters import Waters
+from optuna_whale._swarm.starts import FirstDesign, start
+from optuna_whale._swarm.unguided import advance
 
 
 class _Function:
@@ -119,20 +118,18 @@ def _generations(
     size, classic = strategy.population_size, strategy.mode == "classic"
     # The vector variant updates the leader after each whale.
     together = 1 if classic and strategy.coefficients == "vector" else active
-    span, whales = grid.high - grid.low, np.arange(size)
+    bounds, whales = (grid.low, grid.high), np.arange(size)
     positions = grid.decode(start(rng, len(grid), strategy))
     losses = function(positions)
     yield
     for generation in range(1, generations):
-        a = convergence_factor(generation / generations, strategy)
-        floor = step_floor(a, strategy) * span
+        progress = generation / generations
         turn = whales if active == size else (generation * active + whales[:active]) % size
         for first in range(0, active, together):
             movers = turn[first : first + together]
             order = losses.argsort()
             pod = Pod(positions[order], function.best)
-            moved = swim(rng, pod, order.argsort()[movers], a, strategy, floor)[0]
-            moved = clipped(moved, grid.low, grid.high)
+            moved = advance(rng, pod, order.argsort()[movers], progress, strategy, bounds)[0]
             new = function(moved)
             if not classic:
                 better = new <= losses[movers]
@@ -155,8 +152,11 @@ def _guided_generations(
     for n in range(total):
         if n % size == 0:
             starts = start(rng, len(grid), strategy)
-        waters = Waters(grid, Evidence.of_losses(positions[:n], losses[:n]), positions[:0], free)
-        positions[n] = propose(rng, waters, starts[n % size].copy, n / total, strategy)[0]
+        candidates = CandidateFilter(
+            grid, Observations.of_losses(positions[:n], losses[:n]), positions[:0], free
+        )
+        design = FirstDesign(size, starts[n % size].copy)
+        positions[n] = propose(rng, candidates, design, n / total, strategy)[0]
         losses[n] = function(grid.decode(positions[n : n + 1]))[0]
         if n + 1 >= size and (n + 1 - size) % active == 0:
             yield

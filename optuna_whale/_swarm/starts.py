@@ -2,13 +2,36 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from dataclasses import dataclass
+
 import numpy as np
 
+from optuna_whale._model.grid import Grid
 from optuna_whale._swarm.settings import Strategy
 
 # The Tent map is computed on floats, where an orbit can land on the fixed point 0 and stay there
 # (always, with the peak at 0.5). A nudge this small keeps it chaotic.
 _NUDGE = 1e-12
+
+
+@dataclass(frozen=True)
+class FirstDesign:
+    """The evaluations that come before there is anything to model.
+
+    Attributes:
+        draw: Gives the next start.
+        centred: Whether the last is the centre: people centre their ranges on what should work.
+    """
+
+    size: int
+    draw: Callable[[], np.ndarray]
+    centred: bool = True
+
+    def position(self, placed: int, grid: Grid) -> np.ndarray:
+        """`placed` evaluations have come before."""
+        at_centre = self.centred and placed == self.size - 1
+        return np.where(grid.categorical, self.draw(), 0.5) if at_centre else self.draw()
 
 
 def tent(rng: np.random.Generator, whales: int, dimensions: int, peak: float) -> np.ndarray:

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
-from optuna_whale._swarm.evidence import Evidence
-from optuna_whale._swarm.grid import Grid, clipped
+from optuna_whale._model.grid import Grid, clipped
+from optuna_whale._model.observations import Observations
 from optuna_whale._swarm.moves import Move, Pod, inherit_choices, swim
 from optuna_whale._swarm.schedules import convergence_factor
 from optuna_whale._swarm.settings import Strategy
@@ -17,17 +19,29 @@ _DRAWS_AMONG_FAILURES = 6
 _REMEMBERED = 500
 
 
-def step_floor(a: float, strategy: Strategy) -> float:
-    """The least distance that a whale in swarm mode steps by, as a share of the range."""
-    if strategy.mode == "classic":
-        return 0.0
-    return _FIRST_FLOOR * (a / strategy.a_max) ** 2
+def advance(
+    rng: np.random.Generator,
+    pod: Pod,
+    ranks: np.ndarray,
+    progress: float,
+    strategy: Strategy,
+    bounds: tuple[Any, Any] = (0, 1),
+    least_steps: tuple[Any, ...] = (),
+) -> tuple[np.ndarray, np.ndarray]:
+    """One step of the whales at `ranks`, for a study and for `minimize` alike.
+
+    In swarm mode each distance has a floor, which shrinks with `a` to the sum of `least_steps`.
+    """
+    (low, high), a = bounds, convergence_factor(progress, strategy)
+    floor = sum(least_steps, _FIRST_FLOOR * (a / strategy.a_max) ** 2 * (high - low))
+    moved, moves = swim(rng, pod, ranks, a, strategy, 0.0 if strategy.mode == "classic" else floor)
+    return clipped(moved, low, high), moves
 
 
 def next_position(
     rng: np.random.Generator,
     grid: Grid,
-    evidence: Evidence,
+    observations: Observations,
     steps: np.ndarray,
     step: int,
     progress: float,
@@ -35,46 +49,46 @@ def next_position(
 ) -> tuple[np.ndarray, Move] | None:
     """Move the whale whose turn `step` is, or return None while there is no pod to move in.
 
-    `steps` says at which step each row of `evidence` was evaluated.
+    `steps` says at which step each row of `observations` was evaluated.
     """
     size, classic = strategy.population_size, strategy.mode == "classic"
     if classic and strategy.coefficients == "scalar":
         # The leader changes only between generations.
         known = int(steps.searchsorted(step - step % size))
-        evidence, steps = evidence[:known], steps[:known]
-    if step < size or not evidence.complete.any():
+        observations, steps = observations[:known], steps[:known]
+    if step < size or not observations.complete.any():
         return None
-    standing = evidence.standing(rng)
+    scores = observations.rank_scores(rng)
 
     # A table of generations by whales finds each whale's row: its latest, or else its best.
     generations = int(steps[-1]) // size + 1
     merit, row = np.full(generations * size, np.inf), np.zeros(generations * size, int)
-    merit[steps] = np.where(evidence.complete, -steps if classic else standing, np.inf)
+    merit[steps] = np.where(observations.complete, -steps if classic else scores, np.inf)
     row[steps] = np.arange(len(steps))
     slots = merit.reshape(generations, size).argmin(axis=0) * size + np.arange(size)
     # A whale that has never completed a trial joins the leader.
-    best = standing.argmin()
+    best = scores.argmin()
     rows = np.where(merit[slots] < np.inf, row[slots], best)
-    order = standing[rows].argsort(kind="stable")
-    positions = evidence.positions[np.append(rows[order], best)]
+    order = scores[rows].argsort(kind="stable")
+    positions = observations.positions[np.append(rows[order], best)]
     if np.isnan(positions).any():
-        positions = _filled(rng, positions, evidence.positions[standing.argsort(kind="stable")])
+        positions = _filled(rng, positions, observations.positions[scores.argsort(kind="stable")])
 
-    a = convergence_factor(progress, strategy)
-    floor = 0.0 if classic else step_floor(a, strategy) + _LEAST_FLOOR + 0.5 / grid.levels
     (rank,) = (order == step % size).nonzero()
     pod = Pod(positions[:-1], positions[-1])
-    failed = evidence.setbacks == np.inf
+    failed = observations.failed
     ranks = rank.repeat(_DRAWS_AMONG_FAILURES) if failed.any() else rank
-    moved, moves = swim(rng, pod, ranks, a, strategy, floor)
+    moved, moves = advance(
+        rng, pod, ranks, progress, strategy, least_steps=(_LEAST_FLOOR, 0.5 / grid.levels)
+    )
     if not classic and grid.categorical.any():
         choices = pod.positions[:, grid.categorical]
         redraw = min(1 / len(grid), 0.25)
         moved[:, grid.categorical] = inherit_choices(rng, choices[ranks], choices, redraw)
-    moved, chosen = clipped(moved, 0, 1), 0
+    chosen = 0
     if len(ranks) > 1:
         # Take the first draw whose nearest trial did not fail.
-        gaps = np.nansum((moved[:, None] - evidence.positions[-_REMEMBERED:]) ** 2, axis=2)
+        gaps = np.nansum((moved[:, None] - observations.positions[-_REMEMBERED:]) ** 2, axis=2)
         chosen = int(failed[-_REMEMBERED:][gaps.argmin(axis=1)].argmin())
     return moved[chosen], Move(moves[chosen])
 

@@ -3,32 +3,41 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn.base import RegressorMixin
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from optuna_whale._checks import require
 from optuna_whale._data.export import csv_writer
-from optuna_whale._data.read_series import as_table, read_like
+from optuna_whale._data.read_series import as_frame, as_table, as_target, read_like
 from optuna_whale._data.series import Series
 from optuna_whale._data.settings import SeriesSettings
 from optuna_whale._search.estimator import WorkflowEstimator
 from optuna_whale._search.follow_up import best_distinct
 from optuna_whale._search.pool import open_pool
+from optuna_whale._search.results import RunResult, TestResult
 from optuna_whale._search.settings import SearchSettings
 from optuna_whale._warnings import kept_warnings
-from optuna_whale.elman._final import Final, book_baselines
+from optuna_whale.elman._final import Final, defer_baselines
 from optuna_whale.elman._model import Forecaster
 from optuna_whale.elman._objectives import ElmanObjective, ElmanWeightsObjective
-from optuna_whale.elman._prediction import checked_forecast, last_known, require_recent_history
+from optuna_whale.elman._prediction import (
+    checked_forecast,
+    last_known,
+    require_recent_history,
+    with_fitted_target,
+)
 from optuna_whale.elman._problem import FEWEST_TAUGHT, Problem
+from optuna_whale.elman._scaled_target import ScaledTarget
 from optuna_whale.elman._scores import scores
 from optuna_whale.elman._settings import (
-    ALL_SETTINGS,
     ENSEMBLE,
     SEARCH,
     ElmanSettings,
@@ -39,24 +48,170 @@ from optuna_whale.elman._settings import (
 class WhaleElmanRegressor(RegressorMixin, WorkflowEstimator):
     """Tunes an Elman forecaster in an Optuna study, and scores it beside simple baselines.
 
-    The keyword arguments are listed in ``docs/elman.md``.
+    An argument left at None is chosen by the recipe or by the data; ``docs/elman.md`` says how.
 
     Example:
         >>> model = WhaleElmanRegressor(target="load", n_trials=4).fit("demo:load")
         >>> model.result_["test"]["rmse"] < model.result_["baselines"]["last_value"]["rmse"]
         True
 
+    Args:
+        out: The folder for the study, model and result.
+        n_trials: The study's total of trials.
+        sampler: ``"gswhale"``, ``"whale"``, ``"tpe"`` or ``"random"``; or with a mode,
+            ``"whale:classic"``.
+        population_size: Whales in the pod.
+        n_jobs: Processes that run trials; -1 is one per core.
+        storage: A database URL to use instead of ``study.db`` in ``out``.
+        study_name: The study's name in the database.
+        refine: Afterwards, try a 3-point grid on these parameters around the best trial.
+        callbacks: Optuna callbacks, run after each trial.
+        verbose: Say what was read, and show progress.
+        features: Use only these input columns.
+        drop: Leave these columns out.
+        time: The time column, or several, such as ``("date", "hour")``.
+        date_order: What comes first in dates such as 01/02/2024: ``"dmy"``, ``"mdy"`` or ``"ymd"``.
+        timezone: The local time zone, such as Europe/Paris.
+        sheet: A workbook's sheet, by name or number.
+        decimal: The decimal mark of numbers: ``"."`` or ``","``.
+        encoding: The text encoding, if it is misread.
+        missing: Further values that mean "missing", such as ``"-200"``.
+        not_missing: Real readings that look like such values.
+        target: The column to forecast.
+        horizon: Steps ahead; 0 fits the target from the same row's columns.
+        known_ahead: Columns, such as holidays, that are known for the forecast step.
+        season: Steps in a cycle; a day if the times are finer.
+        recipe: ``"default"``, or ``"published"`` for the method as published.
+        seed: Seeds the sampler and the training.
+        space: Fixes a parameter, or gives it a ``(low, high)`` range.
+        metric: What training minimises: ``"mse"``, ``"mae"`` or ``"mape"``.
+        validation_size: The last share of non-test rows, which scores trials.
+        context: How the hidden state feeds back: ``"learned"``, ``"fixed"`` or ``"none"``.
+        optimizer: ``"lm"``, ``"adam"``, or ``"auto"``, which is Levenberg-Marquardt for small
+            problems.
+        whales: Whales in the swarm inside each trial.
+        generations: Generations of that swarm.
+        active_share: The share of that swarm evaluated in each generation.
+        polish_rounds: Rounds of fine-tuning inside that swarm's fitness.
+        outlier_limit: Clip inputs and training errors at this many training deviations.
+        search: What a trial is: ``"structure"`` or ``"weights"``.
+        test_size: The last share of rows, which is held out.
+        ensemble: Average this many of the best trials' networks.
+        quantiles: Also forecast these quantiles; True means 0.1, 0.5 and 0.9.
+        baseline: Score the simple baselines too.
+        retrain_every: Also walk through the test rows, retraining after so many steps.
+        retrain_window: Steps to retrain on; as many as at first if unset.
+
     Attributes:
         study_: The Optuna study.
         best_params_: The parameters of its best trial.
         result_: What ``result.json`` holds, with ``"test"`` and ``"baselines"``.
         test_forecast_: The test steps' times, targets and forecasts.
+        n_features_in_: The columns of a matrix or a DataFrame, or else the file's inputs.
     """
 
     _workflow = "elman"
-    _settings = ALL_SETTINGS
     _model_files = ("model.npz", "model.json", "test.csv")
     history_: Series | None
+    scaled_target_: ScaledTarget | None
+
+    def __init__(
+        self,
+        *,
+        out: str | os.PathLike[str] | None = None,
+        n_trials: int | None = None,
+        sampler: str | None = None,
+        population_size: int | None = None,
+        n_jobs: int = 1,
+        storage: str | None = None,
+        study_name: str | None = None,
+        refine: str | Sequence[str] = (),
+        callbacks: Sequence[Callable[..., object]] = (),
+        verbose: bool = False,
+        features: str | Sequence[str] | None = None,
+        drop: str | Sequence[str] = (),
+        time: str | Sequence[str] | None = None,
+        date_order: str | None = None,
+        timezone: str | None = None,
+        sheet: str | None = None,
+        decimal: str | None = None,
+        encoding: str | None = None,
+        missing: str | Sequence[str | float] = (),
+        not_missing: str | Sequence[str | float] = (),
+        target: str | None = None,
+        horizon: int = 1,
+        known_ahead: str | Sequence[str] = (),
+        season: int | None = None,
+        recipe: str = "default",
+        seed: int = 0,
+        space: Mapping[str, Any] | None = None,
+        metric: str = "mse",
+        validation_size: float = 0.2,
+        context: str | None = None,
+        optimizer: str | None = None,
+        whales: int | None = None,
+        generations: int | None = None,
+        active_share: float = 1.0,
+        polish_rounds: int = 0,
+        outlier_limit: float = 5.0,
+        search: str = "structure",
+        test_size: float = 0.2,
+        ensemble: int | None = None,
+        quantiles: Sequence[float] | bool = (),
+        baseline: bool = True,
+        retrain_every: int | None = None,
+        retrain_window: int | None = None,
+    ) -> None:
+        self.out = out
+        self.n_trials = n_trials
+        self.sampler = sampler
+        self.population_size = population_size
+        self.n_jobs = n_jobs
+        self.storage = storage
+        self.study_name = study_name
+        self.refine = refine
+        self.callbacks = callbacks
+        self.verbose = verbose
+        self.features = features
+        self.drop = drop
+        self.time = time
+        self.date_order = date_order
+        self.timezone = timezone
+        self.sheet = sheet
+        self.decimal = decimal
+        self.encoding = encoding
+        self.missing = missing
+        self.not_missing = not_missing
+        self.target = target
+        self.horizon = horizon
+        self.known_ahead = known_ahead
+        self.season = season
+        self.recipe = recipe
+        self.seed = seed
+        self.space = space
+        self.metric = metric
+        self.validation_size = validation_size
+        self.context = context
+        self.optimizer = optimizer
+        self.whales = whales
+        self.generations = generations
+        self.active_share = active_share
+        self.polish_rounds = polish_rounds
+        self.outlier_limit = outlier_limit
+        self.search = search
+        self.test_size = test_size
+        self.ensemble = ensemble
+        self.quantiles = quantiles
+        self.baseline = baseline
+        self.retrain_every = retrain_every
+        self.retrain_window = retrain_window
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = True
+        # A table may hold its own target.
+        tags.target_tags.required = False
+        return tags
 
     def fit(self, X: Any, y: Any = None) -> WhaleElmanRegressor:
         """Search, refit and score.
@@ -66,15 +221,24 @@ class WhaleElmanRegressor(RegressorMixin, WorkflowEstimator):
             y: The target at each row, if it is not the column of ``X`` that ``target`` names.
         """
         with kept_warnings() as warnings:
-            self._fit(X, y)
-        self.result_["warnings"] = warnings
-        self._publish(lambda: self.model_.writers() | {"test.csv": csv_writer(self.test_forecast_)})
+            result = self._fit(X, y)
+        self._publish(
+            replace(result, warnings=warnings),
+            lambda: self.model_.writers() | {"test.csv": csv_writer(self.test_forecast_)},
+        )
         return self
 
-    def _fit(self, X: Any, y: Any) -> None:
+    def _fit(self, X: Any, y: Any) -> RunResult:
         reading, settings = self._options(SeriesSettings), self._options(ElmanSettings)
         final = self._options(FinalSettings)
-        problem = Problem(X, y, reading, settings, final.test_size, self._conventions([X]))
+        self.scaled_target_, data = None, X
+        if y is not None and reading.horizon and not isinstance(X, str | os.PathLike):
+            data = as_frame(X)
+            y = as_target(y, len(data))
+            if scaled := ScaledTarget.find(data, y):
+                self.scaled_target_ = scaled
+                reading = replace(reading, drop=(*reading.drop, str(scaled.column)))
+        problem = Problem(data, y, reading, settings, final.test_size, self._conventions([X]))
         if window := final.retrain_window:
             least = problem.layout.warm_up + FEWEST_TAUGHT
             require(window >= least, "retrain_window", window, f"at least {least} for this series")
@@ -83,39 +247,52 @@ class WhaleElmanRegressor(RegressorMixin, WorkflowEstimator):
         )
         self._say(problem.summary)
         with open_pool(self._options(SearchSettings).n_jobs) as pool:
-            baselines = book_baselines(problem, final, pool)
-            self._search(objective, SEARCH[settings.recipe, final.search])
+            baselines = defer_baselines(problem, final, pool)
+            found, trials = self._search(objective, SEARCH[settings.recipe, final.search])
             self._say("Refitting the best trials on the training and validation rows.")
-            trials = best_distinct(self.study_, final.ensemble or ENSEMBLE[settings.recipe])
+            trials = best_distinct(trials, final.ensemble or ENSEMBLE[settings.recipe])
             outcome = Final(problem, objective, trials, final, pool)
-            tested, columns = outcome.test(baselines()) if problem.split["test"] else ({}, {})
+            tested, columns = (
+                outcome.test(baselines()) if problem.split["test"] else (TestResult(), {})
+            )
         self.model_, self.history_ = outcome.model, problem.whole
         self.test_forecast_ = pd.DataFrame(columns)
-        self.result_ |= {
-            "target": problem.reading.target,
-            "horizon": reading.horizon,
-            "search": final.search,
-            "split": problem.split,
-            "validation": {settings.metric: objective.validation_score(trials[0])},
-            "test": {},
-            "baselines": {},
-            **tested,
-        }
+        self._note_features(X, len(problem.layout.columns))
+        return RunResult(
+            **vars(found),
+            **vars(tested),
+            split=problem.split,
+            validation={settings.metric: objective.validation_score(trials[0])},
+            target=problem.reading.target,
+            horizon=reading.horizon,
+            search=final.search,
+        )
 
     def _read(self, X: Any, y: Any) -> Series:
         check_is_fitted(self, "model_")
-        table, reading = as_table(X, y, self._reading(self.model_.reading))
-        columns = self.model_.frontend.layout.columns
-        texts = [name for name, kind in columns.items() if isinstance(kind, list)]
-        series = read_like(table, reading, self.model_.calendar, texts)
-        return series if self.history_ is None else series.after(self.history_)
+        reading, layout = self._reading(self.model_.reading), self.model_.frontend.layout
+        self._require_width(X)
+        if y is None and self.scaled_target_ and not isinstance(X, str | os.PathLike):
+            y = self.scaled_target_.target(as_frame(X))
+        table, reading = as_table(X, y, reading, replacing=True)
+        texts = [name for name, kind in layout.columns.items() if isinstance(kind, list)]
+        given, history = table.has(str(reading.target)), self.history_
+        series = read_like(
+            table, reading, self.model_.calendar, texts, optional=history is not None
+        )
+        if history is None:
+            return series
+        if layout.horizon and not given and np.isnan(series.target).all():
+            return with_fitted_target(self.model_, series, history)
+        return series.after(history)
 
     def predict(self, X: Any, y: Any = None) -> np.ndarray:
         """The forecast for each row of ``X``, made from what was known ``horizon`` steps before.
 
-        ``X`` or ``y`` must hold the target, whose past is an input. Dated rows that continue the
-        fitted table use it as their history; otherwise the first cycle or so is NaN. So is a row
-        beyond the horizon, or one whose known-ahead columns are empty.
+        The target's past is an input. So ``X`` or ``y`` must hold the target, except for the fitted
+        rows and the ``horizon`` dated rows after them. Dated rows that continue the fitted table
+        use it as their history; otherwise the first cycle or so is NaN. So is a row beyond the
+        horizon, or one whose known-ahead columns are empty.
         """
         series = self._read(X, y)
         return checked_forecast(self.model_, series)["forecast"][series.rows]
@@ -149,4 +326,5 @@ class WhaleElmanRegressor(RegressorMixin, WorkflowEstimator):
         """The model of a finished run, ready to predict. `options` say how files are read."""
         estimator = cls(**options)
         estimator.model_, estimator.history_ = Forecaster.load(Path(folder)), None
+        estimator.scaled_target_ = None
         return estimator

@@ -12,7 +12,7 @@ from optuna.trial import FrozenTrial
 from threadpoolctl import threadpool_limits
 
 from optuna_whale._search.pool import Pool
-from optuna_whale._search.results import baseline_wins
+from optuna_whale._search.results import Coverage, TestResult, baseline_remarks
 from optuna_whale.elman._baselines import baseline_forecasts
 from optuna_whale.elman._intervals import Intervals
 from optuna_whale.elman._model import Forecaster, mean_output, quantile_name
@@ -27,21 +27,22 @@ from optuna_whale.elman._training import CONTEXT_STEPS, Lesson
 _MOST_WORKERS_BESIDE = 3
 
 
-def book_baselines(
+def defer_baselines(
     problem: Problem, settings: FinalSettings, pool: Pool
 ) -> Callable[[], dict[str, np.ndarray]]:
     """Called before the search. After the refit, what it returns gives the baselines' forecasts."""
     if not (settings.baseline and problem.split["test"]):
         return dict
     task = partial(baseline_forecasts, problem)
-    return pool.book(task) if pool.workers <= _MOST_WORKERS_BESIDE else task
+    return pool.defer(task) if pool.workers <= _MOST_WORKERS_BESIDE else task
 
 
-def _verdict(ours: float, baselines: dict[str, float]) -> str:
-    name = min(baselines, key=baselines.__getitem__)
-    if (best := baselines[name]) <= ours:
-        return baseline_wins(name, "RMSE", best, ours)
-    return f"Test RMSE is {1 - ours / best:.1%} below the best baseline's ({name})."
+def _verdict(result: TestResult) -> list[str]:
+    if (beaten := baseline_remarks(result, "rmse", sign=1)) or not result.baselines:
+        return beaten
+    best, name = min((each["rmse"], name) for name, each in result.baselines.items())
+    gain = 1 - result.test["rmse"] / best
+    return [f"Test RMSE is {gain:.1%} below the best baseline's ({name})."]
 
 
 class Final:
@@ -82,8 +83,8 @@ class Final:
             lesson.frontend, members, None, problem.reading, series.calendar, until
         ), lesson
 
-    def test(self, simple: dict[str, np.ndarray]) -> tuple[dict[str, Any], dict[str, Any]]:
-        """The entries of result.json, and the test steps' forecasts as columns.
+    def test(self, simple: dict[str, np.ndarray]) -> tuple[TestResult, dict[str, Any]]:
+        """The scores, and the test steps' forecasts as columns.
 
         `simple` holds the baselines' forecasts.
         """
@@ -92,11 +93,9 @@ class Final:
         columns = {name: values[test] for name, values in whole.items()}
         own = scores(truth, columns["forecast"])
         baselines = {name: scores(truth, forecast) for name, forecast in simple.items()}
-        result: dict[str, Any] = {"test": own, "baselines": baselines, "remarks": []}
-        remark = result["remarks"].append
-
-        if baselines:
-            remark(_verdict(own["rmse"], {name: b["rmse"] for name, b in baselines.items()}))
+        result = TestResult(test=own, baselines=baselines)
+        remarks = _verdict(result)
+        remark = remarks.append
         known = ~np.isnan(truth)
         if skipped := known.sum() - np.count_nonzero(percentage_weights(truth)):
             remark(f"MAPE leaves out {skipped} test rows under {NEAR_ZERO:.0%} of the mean size.")
@@ -105,20 +104,19 @@ class Final:
             bands = np.column_stack([columns[quantile_name(level)] for level in levels])[known]
             below = (truth[known, None] <= bands).mean(axis=0)
             inside = (truth[known] >= bands[:, 0]) & (truth[known] <= bands[:, -1])
-            result["intervals"] = {
-                "levels": levels,
-                "share_below": below.tolist(),
-                "coverage": float(inside.mean()),
-            }
+            covered = Coverage(
+                levels=levels, share_below=below.tolist(), coverage=float(inside.mean())
+            )
+            result = replace(result, intervals=covered)
             claimed = levels[-1] - levels[0]
             remark(f"The {claimed:.0%} interval covers {inside.mean():.1%} of test rows.")
         if self._settings.retrain_every:
             columns["walk_forward"] = self._walk(self._settings.retrain_every)
-            result["walk_forward"] = scores(truth, columns["walk_forward"])
-            remark(
-                f"With retraining, the walk-forward RMSE is {result['walk_forward']['rmse']:.4g}."
-            )
-        return result, {"time": problem.whole.stamps()[test], "actual": truth, **columns}
+            walked = scores(truth, columns["walk_forward"])
+            result = replace(result, walk_forward=walked)
+            remark(f"With retraining, the walk-forward RMSE is {walked['rmse']:.4g}.")
+        columns = {"time": problem.whole.stamps()[test], "actual": truth, **columns}
+        return replace(result, remarks=remarks), columns
 
     def _walk(self, every: int) -> np.ndarray:
         """Each block is forecast by a model trained on the window before its first origin."""

@@ -35,6 +35,7 @@ class Layout:
         columns: Each input column's mean, to fill in before its first value, or its categories.
         rare: The categories of each column that were seen, but are too rare for an indicator.
         least_known_share: Of the recent targets, below which a forecast is unfounded.
+        profile: If the rows were merely numbered, the target's mean change at each step of a cycle.
     """
 
     horizon: int
@@ -46,6 +47,7 @@ class Layout:
     target_mean: float
     rare: dict[str, list[str]]
     least_known_share: float
+    profile: list[float]
 
     @classmethod
     def choose(cls, train: Series, settings: SeriesSettings, left_out: dict[str, str]) -> Layout:
@@ -80,7 +82,12 @@ class Layout:
         cycles = min(_CYCLES, len(train) // season - 1) if season > 1 else 0
         known = [name for name in settings.known_ahead if name in columns]
         mean = float(np.nanmean(train.target))
-        layout = cls(settings.horizon, season, cycles, periods, columns, known, mean, rare, 0.0)
+        numbered = not train.dated and (train.times == np.arange(1, len(train) + 1)).all()
+        phased = numbered and season > 1 and settings.horizon > 0
+        profile = cycle_profile(train.target, season).tolist() if phased else []
+        layout = cls(
+            settings.horizon, season, cycles, periods, columns, known, mean, rare, 0.0, profile
+        )
         shares = layout.known_share(train.target)[~np.isnan(train.target)]
         return replace(
             layout, least_known_share=min(float(np.quantile(shares, 0.05)), LEAST_KNOWN_SHARE)
@@ -196,6 +203,12 @@ def _respelled(column: pd.Series, spellings: list[str]) -> pd.Series:
     return (
         column.map(changes).astype("string") if any(k != v for k, v in changes.items()) else column
     )
+
+
+def cycle_profile(target: np.ndarray, season: int) -> np.ndarray:
+    changes = pd.Series(target).diff()
+    means = changes.groupby(np.arange(len(target)) % season).mean().reindex(range(season))
+    return (means - means.mean()).fillna(0).to_numpy()
 
 
 def at(values: np.ndarray, steps: np.ndarray) -> np.ndarray:

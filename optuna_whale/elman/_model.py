@@ -108,7 +108,11 @@ def _migrate_format_1(stored: dict[str, Any]) -> None:
     """It turned any zone into UTC, counted every day of the week, and forgot rare categories."""
     dated = stored["trained_until"] is not None
     stored["calendar"] = asdict(Calendar(stored["step"], dated, zone="UTC", conventions=FORMAT_1))
-    stored["frontend"]["layout"] |= {"rare": {}, "least_known_share": LEAST_KNOWN_SHARE}
+    stored["frontend"]["layout"] |= {
+        "rare": {},
+        "least_known_share": LEAST_KNOWN_SHARE,
+        "profile": [],
+    }
 
 
 def quantile_name(level: float) -> str:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
@@ -9,7 +11,9 @@ import optuna
 from optuna.trial import FrozenTrial
 from threadpoolctl import threadpool_limits
 
+from optuna_whale._options import checking_keywords
 from optuna_whale._search.identity import describe
+from optuna_whale._search.objective import require_directions
 from optuna_whale.elman._model import Member
 from optuna_whale.elman._network import Network
 from optuna_whale.elman._problem import Problem
@@ -22,9 +26,41 @@ class _Objective:
     _search: ClassVar[str]
     _most_weights: ClassVar[int]
 
-    def __init__(self, data: Any, y: Any = None, **options: Any) -> None:
+    @checking_keywords
+    def __init__(
+        self,
+        data: Any,
+        y: Any = None,
+        *,
+        features: str | Sequence[str] | None = None,
+        drop: str | Sequence[str] = (),
+        time: str | Sequence[str] | None = None,
+        date_order: str | None = None,
+        timezone: str | None = None,
+        sheet: str | None = None,
+        decimal: str | None = None,
+        encoding: str | None = None,
+        missing: str | Sequence[str | float] = (),
+        not_missing: str | Sequence[str | float] = (),
+        target: str | None = None,
+        horizon: int = 1,
+        known_ahead: str | Sequence[str] = (),
+        season: int | None = None,
+        recipe: str = "default",
+        seed: int = 0,
+        space: Mapping[str, Any] | None = None,
+        metric: str = "mse",
+        validation_size: float = 0.2,
+        context: str | None = None,
+        optimizer: str | None = None,
+        whales: int | None = None,
+        generations: int | None = None,
+        active_share: float = 1.0,
+        polish_rounds: int = 0,
+        outlier_limit: float = 5.0,
+    ) -> None:
         if not isinstance(data, Problem):
-            data = Problem.of_options(data, y, options, test_size=0)
+            data = Problem.of_options(data, y, locals(), test_size=0)
         self.settings, layout = data.settings, data.layout
         width = sum(len(kind) if isinstance(kind, list) else 1 for kind in layout.columns.values())
         self.space = self.settings.search_space(
@@ -50,6 +86,10 @@ class _Objective:
             "known_ahead": layout.known_ahead,
         }
 
+    @property
+    def pruner(self) -> optuna.pruners.BasePruner:
+        return optuna.pruners.NopPruner()
+
 
 class ElmanObjective(_Objective):
     """A trial is a structure: hidden size, lags, weight bound and decay.
@@ -61,12 +101,39 @@ class ElmanObjective(_Objective):
         data: A DataFrame, an array, a file's path or ``"demo:load"``. All of it is used for
             training and validation, so keep test rows out of it.
         y: The target, if it is not a column of ``data``.
-        **options: ``target``, ``horizon`` and the other options listed in ``docs/elman.md``.
+        features: Use only these input columns.
+        drop: Leave these columns out.
+        time: The time column, or several, such as ``("date", "hour")``.
+        date_order: What comes first in dates such as 01/02/2024: ``"dmy"``, ``"mdy"`` or ``"ymd"``.
+        timezone: The local time zone, such as Europe/Paris.
+        sheet: A workbook's sheet, by name or number.
+        decimal: The decimal mark of numbers: ``"."`` or ``","``.
+        encoding: The text encoding, if it is misread.
+        missing: Further values that mean "missing", such as ``"-200"``.
+        not_missing: Real readings that look like such values.
+        target: The column to forecast.
+        horizon: Steps ahead; 0 fits the target from the same row's columns.
+        known_ahead: Columns, such as holidays, that are known for the forecast step.
+        season: Steps in a cycle; a day if the times are finer.
+        recipe: ``"default"``, or ``"published"`` for the method as published.
+        seed: Seeds the sampler and the training.
+        space: Fixes a parameter, or gives it a ``(low, high)`` range.
+        metric: What training minimises: ``"mse"``, ``"mae"`` or ``"mape"``.
+        validation_size: The last share of non-test rows, which scores trials.
+        context: How the hidden state feeds back: ``"learned"``, ``"fixed"`` or ``"none"``.
+        optimizer: ``"lm"``, ``"adam"``, or ``"auto"``, which is Levenberg-Marquardt for small
+            problems.
+        whales: Whales in the swarm inside each trial.
+        generations: Generations of that swarm.
+        active_share: The share of that swarm evaluated in each generation.
+        polish_rounds: Rounds of fine-tuning inside that swarm's fitness.
+        outlier_limit: Clip inputs and training errors at this many training deviations.
     """
 
     _search, _most_weights = "structure", MOST_WEIGHTS
 
     def __call__(self, trial: optuna.Trial) -> float:
+        require_directions(trial, self)
         structure = {name: r.suggest(trial, name) for name, r in self.space.items()}
         with threadpool_limits(1):
             training = Training(self.lesson, structure, self._seed(trial.number))
@@ -79,6 +146,9 @@ class ElmanObjective(_Objective):
 
     def validation_score(self, trial: FrozenTrial) -> float:
         return trial.values[0]
+
+    def can_refit(self, trial: FrozenTrial) -> bool:
+        return "rounds" in trial.user_attrs
 
     def _seed(self, number: int) -> int:
         return int(np.random.SeedSequence([self.settings.seed, number]).generate_state(1)[0])
@@ -94,21 +164,62 @@ class ElmanObjective(_Objective):
 class ElmanWeightsObjective(_Objective):
     """A trial is one whale: its parameters are the weights, and its value is their training loss.
 
-    It takes the arguments of `ElmanObjective`; ``space`` fixes the structure.
+    ``space`` fixes the structure.
+
+    Args:
+        data: A DataFrame, an array, a file's path or ``"demo:load"``, without the test rows.
+        y: The target, if it is not a column of ``data``.
+        features: Use only these input columns.
+        drop: Leave these columns out.
+        time: The time column, or several, such as ``("date", "hour")``.
+        date_order: What comes first in dates such as 01/02/2024: ``"dmy"``, ``"mdy"`` or ``"ymd"``.
+        timezone: The local time zone, such as Europe/Paris.
+        sheet: A workbook's sheet, by name or number.
+        decimal: The decimal mark of numbers: ``"."`` or ``","``.
+        encoding: The text encoding, if it is misread.
+        missing: Further values that mean "missing", such as ``"-200"``.
+        not_missing: Real readings that look like such values.
+        target: The column to forecast.
+        horizon: Steps ahead; 0 fits the target from the same row's columns.
+        known_ahead: Columns, such as holidays, that are known for the forecast step.
+        season: Steps in a cycle; a day if the times are finer.
+        recipe: ``"default"``, or ``"published"`` for the method as published.
+        seed: Seeds the sampler and the training.
+        space: Fixes a parameter, or gives it a ``(low, high)`` range.
+        metric: What training minimises: ``"mse"``, ``"mae"`` or ``"mape"``.
+        validation_size: The last share of non-test rows, which scores trials.
+        context: How the hidden state feeds back: ``"learned"``, ``"fixed"`` or ``"none"``.
+        optimizer: ``"lm"``, ``"adam"``, or ``"auto"``, which is Levenberg-Marquardt for small
+            problems.
+        whales: Whales in the swarm inside each trial.
+        generations: Generations of that swarm.
+        active_share: The share of that swarm evaluated in each generation.
+        polish_rounds: Rounds of fine-tuning inside that swarm's fitness.
+        outlier_limit: Clip inputs and training errors at this many training deviations.
     """
 
     _search, _most_weights = "weights", MOST_SEARCHED_WEIGHTS
 
-    def __init__(self, data: Any, y: Any = None, **options: Any) -> None:
-        super().__init__(data, y, **options)
-        self._structure = {name: r.low for name, r in self.space.items()}
-        self._training = Training(self.lesson, self._structure, self.settings.seed)
-        self._names = [f"w{i:04d}" for i in range(self._training.network.size)]
+    @property
+    def _structure(self) -> dict[str, float]:
+        return {name: r.low for name, r in self.space.items()}
+
+    @cached_property
+    def _training(self) -> Training:
+        return Training(self.lesson, self._structure, self.settings.seed)
+
+    @cached_property
+    def _names(self) -> list[str]:
+        return [f"w{i:04d}" for i in range(self._training.network.size)]
 
     def __call__(self, trial: optuna.Trial) -> float:
+        require_directions(trial, self)
         bound, task = self._structure["bound"], self._training.task
         vector = np.array([trial.suggest_float(name, -bound, bound) for name in self._names])
         return float(task.losses(self._training.network.forward(vector, task.x))[0])
+
+    def can_refit(self, trial: FrozenTrial) -> bool:
+        return self._names[-1] in trial.params
 
     def _tuning_curve(self, trial: FrozenTrial) -> tuple[np.ndarray, list[float]]:
         start = np.array([trial.params[name] for name in self._names])

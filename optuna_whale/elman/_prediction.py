@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from optuna_whale._data.series import Series
 from optuna_whale._warnings import listed, warn
-from optuna_whale.elman._layout import Layout, lagged
+from optuna_whale.elman._layout import Layout, cycle_profile, lagged
 from optuna_whale.elman._model import Forecaster
+
+# Rows are taken to start where training's did, unless another phase fits clearly better.
+_AS_GOOD = 0.98
 
 
 def last_known(model: Forecaster, series: Series) -> int:
@@ -33,11 +38,40 @@ def require_recent_history(model: Forecaster, series: Series, last: int) -> None
         )
 
 
+def with_fitted_target(model: Forecaster, series: Series, fitted: Series) -> Series:
+    """Rows that came without a target get the one that `fit` saw, if they can be placed."""
+    layout, offset = model.frontend.layout, fitted.place_of(series)
+    if not series.dated and len(series) == len(fitted):
+        inputs = zip(*(layout.column_values(s).values() for s in (series, fitted)), strict=True)
+        offset = 0 if all(np.array_equal(*pair) for pair in inputs) else None
+    if offset is None or offset < 0 or offset + len(series) > len(fitted) + layout.horizon:
+        raise ValueError(
+            f"Each forecast needs {model.reading.target!r} up to {layout.horizon} steps before, "
+            "and these rows lack it. Keep it as a column of X, or pass y too, as the model's own "
+            "score does; in cross-validation, leave scoring unset. At horizon=0 it is not needed."
+        )
+    target = fitted.on_steps(offset, offset + len(series)).target
+    return replace(series, target=target).after(fitted)
+
+
+def _in_phase(layout: Layout, series: Series) -> Series:
+    """Rows without any time are numbered so that their cycle is in phase with training's."""
+    if not layout.profile or series.times[0] != 1:
+        return series
+    # Only the opening cycles are used, so that later targets change no earlier forecast.
+    opening = series.target[: np.isfinite(series.target).argmax() + layout.reach]
+    own = cycle_profile(opening, layout.season)
+    fits = np.array([own @ np.roll(layout.profile, -shift) for shift in range(layout.season)])
+    shift = fits.argmax() if fits[0] < _AS_GOOD * fits.max() else 0
+    return replace(series, clock=replace(series.clock, values=series.times + shift))
+
+
 def checked_forecast(model: Forecaster, series: Series) -> dict[str, np.ndarray]:
     layout = model.frontend.layout
     _check_inputs(layout, series)
     empty = _unfounded(layout, series, last_known(model, series)) if layout.horizon else False
-    return {name: np.where(empty, np.nan, each) for name, each in model.forecast(series).items()}
+    forecasts = model.forecast(_in_phase(layout, series))
+    return {name: np.where(empty, np.nan, each) for name, each in forecasts.items()}
 
 
 def _check_inputs(layout: Layout, series: Series) -> None:

@@ -13,7 +13,7 @@ from optuna_whale._data.series import Series
 from optuna_whale._data.settings import SeriesSettings
 from optuna_whale._data.table import Table
 from optuna_whale._data.time_columns import Conventions
-from optuna_whale._options import require_known, settings_from
+from optuna_whale._options import settings_from
 from optuna_whale._warnings import warn
 from optuna_whale.elman._layout import Layout
 from optuna_whale.elman._scores import fitness
@@ -96,7 +96,6 @@ class Problem:
 
     @classmethod
     def of_options(cls, data: Any, y: Any, options: dict[str, Any], test_size: float) -> Problem:
-        require_known(options, SeriesSettings, ElmanSettings)
         reading, settings = (
             settings_from(SeriesSettings, options),
             settings_from(ElmanSettings, options),

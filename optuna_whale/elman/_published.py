@@ -10,10 +10,12 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from optuna_whale._checks import require_int
+from optuna_whale._data.settings import SeriesSettings
+from optuna_whale._options import require_known
 from optuna_whale.elman._objectives import ElmanObjective
 from optuna_whale.elman._problem import Problem
 from optuna_whale.elman._scores import scores
-from optuna_whale.elman._settings import FinalSettings
+from optuna_whale.elman._settings import ElmanSettings, FinalSettings
 from optuna_whale.elman._training import Training
 from optuna_whale.elman._tuning import MOST_ROUNDS
 
@@ -67,6 +69,7 @@ def compare_published(
         **options: As for `ElmanObjective`.
     """
     require_int("repeats", repeats, 1)
+    require_known(options, SeriesSettings, ElmanSettings)
     problem = Problem.of_options(data, y, options | {"recipe": "published"}, test_size)
     structure = {name: r.low for name, r in ElmanObjective(problem).space.items()}
     lesson = problem.search_lesson(int(structure["lags"]))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn.base import ClassifierMixin
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from optuna_whale._data.columns.labels import spelled_like
@@ -21,30 +23,191 @@ from optuna_whale._data.splits import Splitter, without_copies_of
 from optuna_whale._search.estimator import WorkflowEstimator
 from optuna_whale._search.follow_up import best_distinct
 from optuna_whale._search.pool import Pool, open_pool
+from optuna_whale._search.results import RunResult, baseline_remarks, judging_metric
 from optuna_whale._search.settings import SearchSettings
 from optuna_whale._warnings import kept_warnings, listed
 from optuna_whale.lstm._final import Final
 from optuna_whale.lstm._model import Classifier, require_channels
 from optuna_whale.lstm._objective import LSTMObjective
-from optuna_whale.lstm._remarks import baseline_remarks, drift_remarks
-from optuna_whale.lstm._settings import ALL_SETTINGS, SEARCH, FinalSettings, LSTMSettings
+from optuna_whale.lstm._remarks import drift_remarks
+from optuna_whale.lstm._settings import SEARCH, FinalSettings, LSTMSettings
 
 
 class WhaleLSTMClassifier(ClassifierMixin, WorkflowEstimator):
     """Tunes an LSTM in an Optuna study, refits the winner and scores it on held-out cases.
 
-    The keyword arguments are listed in ``docs/lstm.md``.
+    An argument left at None is chosen by the recipe or by the data; ``docs/lstm.md`` says how.
+
+    Args:
+        out: The folder for the study, model and result.
+        n_trials: The study's total of trials.
+        sampler: ``"gswhale"``, ``"whale"``, ``"tpe"`` or ``"random"``; or with a mode,
+            ``"whale:classic"``.
+        population_size: Whales in the pod.
+        n_jobs: Processes that run trials; -1 is one per core.
+        storage: A database URL to use instead of ``study.db`` in ``out``.
+        study_name: The study's name in the database.
+        refine: Afterwards, try a 3-point grid on these parameters around the best trial.
+        callbacks: Optuna callbacks, run after each trial.
+        verbose: Say what was read, and show progress.
+        features: Use only these input columns.
+        drop: Leave these columns out.
+        time: The time column, or several, such as ``("date", "hour")``.
+        date_order: What comes first in dates such as 01/02/2024: ``"dmy"``, ``"mdy"`` or ``"ymd"``.
+        timezone: The local time zone, such as Europe/Paris.
+        sheet: A workbook's sheet, by name or number.
+        decimal: The decimal mark of numbers: ``"."`` or ``","``.
+        encoding: The text encoding, if it is misread.
+        missing: Further values that mean "missing", such as ``"-200"``.
+        not_missing: Real readings that look like such values.
+        label: A table's column of class labels.
+        window: Cut a table into windows of this many rows.
+        stride: Rows between windows; half a window if unset.
+        sequence: The column that says which recording a row is from.
+        group: The column, such as a subject, that no split may cut across.
+        axes: The order of a case's axes in an array: ``"time,channel"`` or ``"channel,time"``.
+        recipe: ``"default"``, or ``"published"`` for the method as published.
+        seed: Seeds the split, the sampler and the training.
+        space: Fixes a parameter, or gives it a ``(low, high)`` range.
+        metric: ``"accuracy"``, ``"macro_f1"``, ``"precision"``, ``"recall"``, or a scikit-learn
+            scorer or its name. By default accuracy for even classes, and macro-F1 for uneven ones.
+        validation_size: The share of non-test cases that trials are scored on.
+        folds: Score by K-fold cross-validation instead.
+        repeats: Average this many trainings per trial.
+        imbalance: How rare classes are helped: ``"weights"``, ``"over"``, ``"under"`` or
+            ``"none"``.
+        scaling: How channels are scaled: ``"standard"`` or ``"minmax"``.
+        label_smoothing: The share of each label spread over all classes.
+        size_penalty: Subtract this from the score per 100,000 weights.
+        size_objective: Make the number of weights a second objective.
+        prune: Stop unpromising trials early.
+        warmup_epochs: Epochs before a trial can be pruned.
+        grace_steps: Updates before a plateau can stop training or lower its rate.
+        subsample: The share of the training cases that trials train on.
+        ramp_trials: Give the first trials fewer epochs, rising to all of them at this trial.
+        engine: ``"fused"``, ``"keras"``, or ``"auto"``, which is stock Keras on a GPU and else
+            fused.
+        test_size: The share of cases held out, when no test data is given.
+        ensemble: Let this many of the best configurations vote.
+        test_seeds: Also report the test score over this many seeds.
+        baseline: Train the fixed baseline for comparison.
 
     Attributes:
         study_: The Optuna study.
         best_params_: The parameters of its best trial.
         result_: What ``result.json`` holds, with the test scores under ``"test"``.
         classes_: The labels, as given, in the order of ``predict_proba``'s columns.
+        n_features_in_: The columns of a matrix or a DataFrame, or else the channels.
     """
 
     _workflow = "lstm"
-    _settings = ALL_SETTINGS
     _model_files = ("model.keras", "model.json")
+
+    def __init__(
+        self,
+        *,
+        out: str | os.PathLike[str] | None = None,
+        n_trials: int | None = None,
+        sampler: str | None = None,
+        population_size: int | None = None,
+        n_jobs: int = 1,
+        storage: str | None = None,
+        study_name: str | None = None,
+        refine: str | Sequence[str] = (),
+        callbacks: Sequence[Callable[..., object]] = (),
+        verbose: bool = False,
+        features: str | Sequence[str] | None = None,
+        drop: str | Sequence[str] = (),
+        time: str | Sequence[str] | None = None,
+        date_order: str | None = None,
+        timezone: str | None = None,
+        sheet: str | None = None,
+        decimal: str | None = None,
+        encoding: str | None = None,
+        missing: str | Sequence[str | float] = (),
+        not_missing: str | Sequence[str | float] = (),
+        label: str = "label",
+        window: int | None = None,
+        stride: int | None = None,
+        sequence: str | None = None,
+        group: str | None = None,
+        axes: str | None = None,
+        recipe: str = "default",
+        seed: int = 0,
+        space: Mapping[str, Any] | None = None,
+        metric: str | Callable[..., float] | None = None,
+        validation_size: float = 0.25,
+        folds: int = 1,
+        repeats: int = 1,
+        imbalance: str | None = None,
+        scaling: str | None = None,
+        label_smoothing: float | None = None,
+        size_penalty: float = 0.0,
+        size_objective: bool = False,
+        prune: bool | None = None,
+        warmup_epochs: int = 10,
+        grace_steps: int | None = None,
+        subsample: float = 1.0,
+        ramp_trials: int = 0,
+        engine: str = "auto",
+        test_size: float = 0.2,
+        ensemble: int = 1,
+        test_seeds: int = 1,
+        baseline: bool = True,
+    ) -> None:
+        self.out = out
+        self.n_trials = n_trials
+        self.sampler = sampler
+        self.population_size = population_size
+        self.n_jobs = n_jobs
+        self.storage = storage
+        self.study_name = study_name
+        self.refine = refine
+        self.callbacks = callbacks
+        self.verbose = verbose
+        self.features = features
+        self.drop = drop
+        self.time = time
+        self.date_order = date_order
+        self.timezone = timezone
+        self.sheet = sheet
+        self.decimal = decimal
+        self.encoding = encoding
+        self.missing = missing
+        self.not_missing = not_missing
+        self.label = label
+        self.window = window
+        self.stride = stride
+        self.sequence = sequence
+        self.group = group
+        self.axes = axes
+        self.recipe = recipe
+        self.seed = seed
+        self.space = space
+        self.metric = metric
+        self.validation_size = validation_size
+        self.folds = folds
+        self.repeats = repeats
+        self.imbalance = imbalance
+        self.scaling = scaling
+        self.label_smoothing = label_smoothing
+        self.size_penalty = size_penalty
+        self.size_objective = size_objective
+        self.prune = prune
+        self.warmup_epochs = warmup_epochs
+        self.grace_steps = grace_steps
+        self.subsample = subsample
+        self.ramp_trials = ramp_trials
+        self.engine = engine
+        self.test_size = test_size
+        self.ensemble = ensemble
+        self.test_seeds = test_seeds
+        self.baseline = baseline
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.three_d_array = True
+        return tags
 
     def fit(
         self, X: Any, y: Any = None, groups: Any = None, test: Any = None
@@ -61,13 +224,15 @@ class WhaleLSTMClassifier(ClassifierMixin, WorkflowEstimator):
         """
         with open_pool(self._options(SearchSettings).n_jobs) as pool:
             with kept_warnings() as warnings:
-                self._fit(X, y, groups, test, pool)
-            self.result_["warnings"] = warnings
+                result = self._fit(X, y, groups, test, pool)
             # The workers have TensorFlow loaded, and this process need never load it.
-            self._publish(lambda: self.model_.writers(*pool.run([self.model_.keras_file])))
+            self._publish(
+                replace(result, warnings=warnings),
+                lambda: self.model_.writers(*pool.run([self.model_.keras_file])),
+            )
         return self
 
-    def _fit(self, X: Any, y: Any, groups: Any, test: Any, pool: Pool) -> None:
+    def _fit(self, X: Any, y: Any, groups: Any, test: Any, pool: Pool) -> RunResult:
         settings = self._options(LSTMSettings)
         final = self._options(FinalSettings)
         reading, fresh = (
@@ -107,24 +272,30 @@ class WhaleLSTMClassifier(ClassifierMixin, WorkflowEstimator):
 
         published = {"coefficients": "vector"} if settings.recipe == "published" else {}
         ending = Final(objective, read.settings, read.form, test_cases, final, pool)
-        self._search(objective, SEARCH[settings.recipe], pruner=objective.pruner, **published)
-        winners = best_distinct(self.study_, final.ensemble)
+        found, trials = self._search(objective, SEARCH[settings.recipe], **published)
+        winners = best_distinct(trials, final.ensemble)
         self._say("Refitting the best configuration on the training and validation cases.")
         self.classes_ = objective.classes
         self.model_, tested = ending.run(winners)
         validation = {objective.metric.name: winners[0].user_attrs["score"]}
-        self.result_ |= {
-            "split": split,
-            "held_out_groups": held_out,
-            "validation": validation,
-            **tested,
-        }
+        flat = isinstance(X, list | tuple) and np.ndim(X[0]) == 1
+        self._note_features(X, (flat and read.form.steps) or cases.channels)
         if test_cases is not None:
-            drift = drift_remarks(cases, test_cases, read.settings.features)
-            self.result_["remarks"] = baseline_remarks(self.result_) + drift
+            remarks = baseline_remarks(tested, judging_metric(validation, tested.test), sign=-1)
+            remarks += drift_remarks(cases, test_cases, read.settings.features)
+            tested = replace(tested, remarks=remarks)
+        return RunResult(
+            **vars(found),
+            **vars(tested),
+            split=split,
+            validation=validation,
+            held_out_groups=held_out,
+        )
 
     def _predicted(self, X: Any) -> tuple[np.ndarray, dict[str, Any]]:
         check_is_fitted(self, "model_")
+        if self.model_.form.steps == getattr(self, "n_features_in_", None) != 1:
+            self._require_width(X)
         reading = self._reading(self.model_.reading)
         read = read_recordings(X, reading, labelled=False, like=self.model_.form)
         return self.model_.probabilities(read.test or read.cases), read.places

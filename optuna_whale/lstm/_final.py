@@ -14,6 +14,7 @@ from optuna_whale._data.recordings import Form
 from optuna_whale._data.sequences import Sequences
 from optuna_whale._data.settings import RecordingSettings
 from optuna_whale._search.pool import Pool
+from optuna_whale._search.results import SeedScores, TestResult
 from optuna_whale.lstm._model import Classifier
 from optuna_whale.lstm._objective import LSTMObjective, typical_schedule
 from optuna_whale.lstm._scoring import confusion, scores
@@ -43,36 +44,34 @@ class Final:
         self._seeds = 1 if test is None else settings.test_seeds
         self._baseline: Callable[[], np.ndarray | None] = lambda: None
         if settings.baseline and test is not None:
-            self._baseline = pool.book(partial(_baseline, objective, self._refit))
+            self._baseline = pool.defer(partial(_baseline, objective, self._refit))
 
-    def run(self, trials: Sequence[FrozenTrial]) -> tuple[Classifier, dict[str, Any]]:
-        """The trials' model, and its entries of result.json."""
+    def run(self, trials: Sequence[FrozenTrial]) -> tuple[Classifier, TestResult]:
+        """The trials' model, and how it does on the test cases."""
         self._objective.forget_scaled_cases()
         courses = [(trial.params, trial.user_attrs["schedule"]) for trial in trials]
         refits = self._pool.run([partial(self._refit, courses, i) for i in range(self._seeds)])
         models, predictions = zip(*refits, strict=True)
         if self._test is None:
-            return models[0], {"test": {}, "baselines": {}}
+            return models[0], TestResult()
         # A class that only the test data has can never be predicted, and counts against the score.
         labels = pd.Index(self._objective.classes).append(pd.Index(self._test.labels)).unique()
         truth = labels.get_indexer(self._test.labels)
         commonest = np.full(len(truth), np.bincount(self._objective.cases.labels).argmax())
         simple = {"majority": commonest, "fixed": self._baseline()}
         matrices = [confusion(truth, predicted, len(labels)) for predicted in predictions]
-        result: dict[str, Any] = {
-            "test": scores(matrices[0]),
-            "baselines": {
+        runs = pd.DataFrame(map(scores, matrices))
+        spread = SeedScores(n=self._seeds, mean=runs.mean().to_dict(), std=runs.std().to_dict())
+        return models[0], TestResult(
+            test=scores(matrices[0]),
+            baselines={
                 name: scores(confusion(truth, predicted, len(labels)))
                 for name, predicted in simple.items()
                 if predicted is not None
             },
-            "confusion": {"labels": list(map(str, labels)), "counts": matrices[0].tolist()},
-        }
-        if self._seeds > 1:
-            runs = pd.DataFrame(map(scores, matrices))
-            mean, deviation = runs.mean().to_dict(), runs.std().to_dict()
-            result["test_seeds"] = {"n": self._seeds, "mean": mean, "std": deviation}
-        return models[0], result
+            confusion={"labels": list(map(str, labels)), "counts": matrices[0].tolist()},
+            test_seeds=spread if self._seeds > 1 else None,
+        )
 
 
 def _baseline(objective: LSTMObjective, refit: Callable[..., Refit]) -> np.ndarray | None:

@@ -3,21 +3,23 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import optuna
+from optuna.trial import FrozenTrial
 
 from optuna_whale._data.read_recordings import read_recordings
 from optuna_whale._data.recordings import Recordings
 from optuna_whale._data.sequences import Sequences
 from optuna_whale._data.settings import RecordingSettings
 from optuna_whale._data.splits import Splitter
-from optuna_whale._options import require_known
+from optuna_whale._options import checking_keywords, settings_from
 from optuna_whale._search.identity import METRIC_SCORES, describe
+from optuna_whale._search.objective import require_directions
 from optuna_whale._search.ranges import overridden
 from optuna_whale.lstm._network import Network
 from optuna_whale.lstm._scoring import Metric
@@ -45,14 +47,57 @@ class LSTMObjective:
         y: A label of any type per case.
         groups: Cases of one group, such as a subject, stay on one side of every split.
         axes: ``"channel,time"`` if the cases are that way round.
-        **options: The search options listed in ``docs/lstm.md``.
+        recipe: ``"default"``, or ``"published"`` for the method as published.
+        seed: Seeds the split, the sampler and the training.
+        space: Fixes a parameter, or gives it a ``(low, high)`` range.
+        metric: ``"accuracy"``, ``"macro_f1"``, ``"precision"``, ``"recall"``, or a scikit-learn
+            scorer or its name. By default accuracy for even classes, and macro-F1 for uneven ones.
+        validation_size: The share of non-test cases that trials are scored on.
+        folds: Score by K-fold cross-validation instead.
+        repeats: Average this many trainings per trial.
+        imbalance: How rare classes are helped: ``"weights"``, ``"over"``, ``"under"`` or
+            ``"none"``.
+        scaling: How channels are scaled: ``"standard"`` or ``"minmax"``.
+        label_smoothing: The share of each label spread over all classes.
+        size_penalty: Subtract this from the score per 100,000 weights.
+        size_objective: Make the number of weights a second objective.
+        prune: Stop unpromising trials early.
+        warmup_epochs: Epochs before a trial can be pruned.
+        grace_steps: Updates before a plateau can stop training or lower its rate.
+        subsample: The share of the training cases that trials train on.
+        ramp_trials: Give the first trials fewer epochs, rising to all of them at this trial.
+        engine: ``"fused"``, ``"keras"``, or ``"auto"``, which is stock Keras on a GPU and else
+            fused.
     """
 
+    @checking_keywords
     def __init__(
-        self, X: Any, y: Any = None, groups: Any = None, *, axes: str | None = None, **options: Any
+        self,
+        X: Any,
+        y: Any = None,
+        groups: Any = None,
+        *,
+        axes: str | None = None,
+        recipe: str = "default",
+        seed: int = 0,
+        space: Mapping[str, Any] | None = None,
+        metric: str | Callable[..., float] | None = None,
+        validation_size: float = 0.25,
+        folds: int = 1,
+        repeats: int = 1,
+        imbalance: str | None = None,
+        scaling: str | None = None,
+        label_smoothing: float | None = None,
+        size_penalty: float = 0.0,
+        size_objective: bool = False,
+        prune: bool | None = None,
+        warmup_epochs: int = 10,
+        grace_steps: int | None = None,
+        subsample: float = 1.0,
+        ramp_trials: int = 0,
+        engine: str = "auto",
     ) -> None:
-        require_known(options, LSTMSettings)
-        self.settings = settings = LSTMSettings(**options)
+        self.settings = settings = settings_from(LSTMSettings, locals())
         self.space = overridden(SPACE, settings.space)
         if not isinstance(X, Recordings):
             X = read_recordings(X, RecordingSettings(axes=axes), y, groups, labelled=True)
@@ -111,6 +156,9 @@ class LSTMObjective:
             for lesson, (_, held) in zip(lessons, self.splits, strict=True)
         ]
 
+    def can_refit(self, trial: FrozenTrial) -> bool:
+        return "schedule" in trial.user_attrs
+
     def forget_scaled_cases(self) -> None:
         """They are as large as the data, and the final training scales its own."""
         vars(self).pop("_lessons", None)
@@ -124,6 +172,7 @@ class LSTMObjective:
         }
 
     def __call__(self, trial: optuna.Trial) -> float | tuple[float, float]:
+        require_directions(trial, self)
         params, settings = self.suggest(trial), self.settings
         if trial.number < settings.ramp_trials:
             share = _RAMP_START + (1 - _RAMP_START) * trial.number / settings.ramp_trials

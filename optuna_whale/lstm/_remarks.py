@@ -1,27 +1,15 @@
-"""What a user should know about a test score, in plain words."""
+"""Says when the test cases are unlike the training cases."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
 from optuna_whale._data.sequences import Sequences
-from optuna_whale._search.results import baseline_wins, judging_metric
 
 # A channel has drifted if its test mean is this many training deviations from its training mean.
 _DRIFT = 2.0
-
-
-def baseline_remarks(result: Mapping[str, Any]) -> list[str]:
-    metric = judging_metric(result)
-    ours = result["test"][metric]
-    return [
-        baseline_wins(name, metric, scores[metric], ours)
-        for name, scores in result["baselines"].items()
-        if scores[metric] > ours
-    ]
 
 
 def drift_remarks(known: Sequences, test: Sequences, names: Sequence[str] | None) -> list[str]:

@@ -10,6 +10,7 @@ from optuna.trial import FrozenTrial
 from optuna_dashboard import save_plotly_graph_object
 
 from optuna_whale._checks import require_number
+from optuna_whale._samplers.directions import signs
 from optuna_whale.visualization._study_figures import plot_convergence
 
 # Redrawing may take at most this share of a study's time.
@@ -31,7 +32,7 @@ class DashboardCallback:
         self._seconds, self._due, self._best = seconds, -math.inf, math.inf
 
     def __call__(self, study: Study, trial: FrozenTrial) -> None:
-        sign = -1 if study.directions[0].name == "MAXIMIZE" else 1
+        sign = signs(study)[0]
         completed = trial.values is not None and trial.state.name == "COMPLETE"
         loss = sign * trial.values[0] if completed else math.inf
         if loss < self._best or time.time() >= self._due:

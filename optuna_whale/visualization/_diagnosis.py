@@ -10,7 +10,7 @@ from optuna import Study
 from optuna.trial import TrialState
 from scipy.stats import rankdata
 
-from optuna_whale.visualization._trail import Trail
+from optuna_whale.visualization._completed import CompletedTrials
 
 _FEWEST = 10
 # Flat: nine trials in ten lie within this share of the best value.
@@ -38,12 +38,12 @@ class Finding:
 def diagnose(study: Study) -> list[Finding]:
     """What a study's trials suggest changing. With several objectives it reads the first."""
     settled = "The search has settled: late trials gained little, and no range holds it back."
-    return list(_findings(Trail(study))) or [Finding("settled", settled)]
+    return list(_findings(CompletedTrials(study))) or [Finding("settled", settled)]
 
 
-def _findings(trail: Trail) -> Iterator[Finding]:
-    count, total = len(trail.trials), len(trail.every_trial)
-    failed = sum(trial.state == TrialState.FAIL for trial in trail.every_trial)
+def _findings(completed: CompletedTrials) -> Iterator[Finding]:
+    count, total = len(completed.trials), len(completed.every_trial)
+    failed = sum(trial.state == TrialState.FAIL for trial in completed.every_trial)
     if failed > max(total / 4, 2):
         yield Finding(
             "failing", f"{failed} of {total} trials failed. Narrow the ranges that they share."
@@ -51,31 +51,32 @@ def _findings(trail: Trail) -> Iterator[Finding]:
     if count < _FEWEST:
         yield Finding("early", f"Only {count} trials have completed; run more before judging.")
         return
-    lowest = trail.losses.min()
-    if np.quantile(trail.losses, 0.9) - lowest <= _FLAT * abs(lowest):
+    lowest = completed.losses.min()
+    if np.quantile(completed.losses, 0.9) - lowest <= _FLAT * abs(lowest):
         yield Finding(
             "flat",
             "The study is flat: nearly every trial scores the same. Widen the ranges, use a finer "
             "metric or more validation data, or stop, as tuning gains nothing here.",
         )
         return
-    positions = trail.positions
-    if count >= _FEWEST_FOR_NOISE and _neighbourliness(positions, trail.losses) < _NEIGHBOURLY:
+    positions = completed.positions
+    if count >= _FEWEST_FOR_NOISE and _neighbourliness(positions, completed.losses) < _NEIGHBOURLY:
         yield Finding(
             "noisy",
             "The study is drowned in noise: similar parameters do not score alike, so the best "
             "trial is partly luck. Average repeats or folds, or use more validation data.",
         )
         return
-    late = trail.numbers >= 0.75 * total
-    gain = trail.losses[~late].min(initial=np.inf) - lowest
-    if gain > _LATE_GAIN * (np.median(trail.losses[:_FEWEST]) - lowest):
+    late = completed.numbers >= 0.75 * total
+    gain = completed.losses[~late].min(initial=np.inf) - lowest
+    if gain > _LATE_GAIN * (np.median(completed.losses[:_FEWEST]) - lowest):
         yield Finding(
             "improving",
             f"The study is still improving: its best came at trial "
-            f"{trail.numbers[trail.losses.argmin()]} of {total}. Raise the number of trials.",
+            f"{completed.numbers[completed.losses.argmin()]} of {total}. "
+            "Raise the number of trials.",
         )
-    yield from _bounds(trail, positions)
+    yield from _bounds(completed, positions)
 
 
 def _neighbourliness(positions: np.ndarray, losses: np.ndarray) -> float:
@@ -89,15 +90,15 @@ def _neighbourliness(positions: np.ndarray, losses: np.ndarray) -> float:
     return float(np.corrcoef(ranks, near)[0, 1]) if near.std() else 0.0
 
 
-def _bounds(trail: Trail, positions: np.ndarray) -> Iterator[Finding]:
-    grid = trail.space.grid
-    top = positions[trail.losses.argsort()[: max(len(positions) // 10, 3)]]
+def _bounds(completed: CompletedTrials, positions: np.ndarray) -> Iterator[Finding]:
+    grid = completed.space.grid
+    top = positions[completed.losses.argsort()[: max(len(positions) // 10, 3)]]
     ends = {
         "lower": (grid.encode(grid.low), grid.low),
         "upper": (grid.encode(grid.high), grid.high),
     }
     pressed = [
-        f"{trail.space.names[j]} at its {side} bound, {values[j]:g}"
+        f"{completed.space.names[j]} at its {side} bound, {values[j]:g}"
         for side, (edge, values) in ends.items()
         for j in np.flatnonzero((np.abs(top - edge) < _EDGE).all(axis=0))
         if not grid.categorical[j] and grid.levels[j] > 3

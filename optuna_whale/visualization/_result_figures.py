@@ -4,12 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from itertools import cycle
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import plotly.graph_objects as go
 
 from optuna_whale.visualization._style import COLOURS, band, figure, plain
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from optuna_whale._search.compare import Comparison
+    from optuna_whale._search.results import Confusion
 
 # The latest test steps that a page draws; more would slow it and show nothing more.
 _MOST_DRAWN = 2000
@@ -30,7 +36,7 @@ def plot_curves(
     return figure(title, x_name, y_name, *traces)
 
 
-def plot_comparison(comparison: Any) -> go.Figure:
+def plot_comparison(comparison: Comparison) -> go.Figure:
     """The median best value so far of each sampler in a `compare`, with the middle half shaded."""
     return plot_curves(comparison.curves, "Median convergence", "trial", "best value so far")
 
@@ -41,7 +47,7 @@ def plot_importance(importances: Mapping[str, float]) -> go.Figure:
     return figure("Parameter importance", "share", "", bars)
 
 
-def plot_confusion(confusion: Mapping[str, Any]) -> go.Figure:
+def plot_confusion(confusion: Confusion) -> go.Figure:
     labels = [plain(label) for label in confusion["labels"]]
     cells = go.Heatmap(
         z=confusion["counts"],
@@ -55,7 +61,7 @@ def plot_confusion(confusion: Mapping[str, Any]) -> go.Figure:
     return result.update_xaxes(type="category").update_yaxes(type="category", autorange="reversed")
 
 
-def plot_forecast(test: Any, target: str) -> list[go.Figure]:
+def plot_forecast(test: pd.DataFrame, target: str) -> list[go.Figure]:
     """The forecast with its interval, and the residuals. `test` is the table in test.csv."""
     shown = test.tail(_MOST_DRAWN)
     time, quantiles = shown["time"], [name for name in shown if name.startswith("q")]

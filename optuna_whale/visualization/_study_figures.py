@@ -10,23 +10,23 @@ import plotly.graph_objects as go
 from optuna import Study
 
 from optuna_whale._checks import require, require_choice
+from optuna_whale.visualization._completed import CompletedTrials
 from optuna_whale.visualization._style import figure
-from optuna_whale.visualization._trail import Trail
 
 
 def plot_convergence(study: Study, *, by: str = "trial") -> go.Figure:
     """Each value and the best so far, by ``"trial"`` or by ``"generation"``."""
     require_choice("by", by, ("trial", "generation"))
-    trail = Trail(study)
-    x = trail.numbers if by == "trial" else trail.generations
+    completed = CompletedTrials(study)
+    x = completed.numbers if by == "trial" else completed.generations
     (ends,) = np.diff(x, append=-1).nonzero()
     # Lists, since optuna-dashboard's plotly.js may be older than packed arrays.
     dots = go.Scatter(
-        x=x.tolist(), y=trail.values.tolist(), mode="markers", name="trial", opacity=0.6
+        x=x.tolist(), y=completed.values.tolist(), mode="markers", name="trial", opacity=0.6
     )
     best = go.Scatter(
         x=x[ends].tolist(),
-        y=trail.best[ends].tolist(),
+        y=completed.best[ends].tolist(),
         mode="lines",
         line_shape="hv",
         name="best so far",
@@ -36,11 +36,11 @@ def plot_convergence(study: Study, *, by: str = "trial") -> go.Figure:
 
 def plot_spread(study: Study) -> go.Figure:
     """How far each generation's trials lie from their mean. Uniform points score about 0.25."""
-    trail = Trail(study)
+    completed = CompletedTrials(study)
     pods = defaultdict(list)
-    for trial in trail.every_trial:
-        if trial.params.keys() & trail.space.names:
-            pods[trial.number // trail.pod_size].append(trail.space.encode(trial.params))
+    for trial in completed.every_trial:
+        if trial.params.keys() & completed.space.names:
+            pods[trial.number // completed.pod_size].append(completed.space.encode(trial.params))
     masked = map(np.ma.masked_invalid, pods.values())
     spreads = [float(abs(pod - pod.mean(axis=0)).mean()) for pod in masked]
     line = go.Scatter(x=list(pods), y=spreads, mode="lines+markers")
@@ -49,31 +49,33 @@ def plot_spread(study: Study) -> go.Figure:
 
 def plot_paths(study: Study, params: Sequence[str] | None = None) -> go.Figure:
     """Each whale's path over two parameters' [0, 1] positions, or over one and the generations."""
-    trail = Trail(study)
-    names = trail.space.names[:2] if params is None else list(params)
+    completed = CompletedTrials(study)
+    names = completed.space.names[:2] if params is None else list(params)
     require(len(names) <= 2, "params", params, "one or two names")
     for name in names:
-        require_choice("A name in params", name, trail.space.names)
-    positions = trail.positions
-    axes = [("generation", trail.generations), ("value", trail.values)]
-    axes[2 - len(names) :] = [(name, positions[:, trail.space.names.index(name)]) for name in names]
+        require_choice("A name in params", name, completed.space.names)
+    positions = completed.positions
+    axes = [("generation", completed.generations), ("value", completed.values)]
+    axes[2 - len(names) :] = [
+        (name, positions[:, completed.space.names.index(name)]) for name in names
+    ]
     (x_name, x), (y_name, y) = axes
     paths = [
         go.Scatter(x=x[own], y=y[own], mode="lines+markers", name=f"whale {whale}", opacity=0.6)
-        for whale in np.unique(trail.whales)
-        if (own := trail.whales == whale).any()
+        for whale in np.unique(completed.whales)
+        if (own := completed.whales == whale).any()
     ]
-    if trail.trials:
-        best, star = [trail.losses.argmin()], {"symbol": "star", "size": 16, "color": "black"}
+    if completed.trials:
+        best, star = [completed.losses.argmin()], {"symbol": "star", "size": 16, "color": "black"}
         paths.append(go.Scatter(x=x[best], y=y[best], mode="markers", marker=star, name="best"))
     return figure("The whales' paths", x_name, y_name, *paths)
 
 
 def plot_moves(study: Study) -> go.Figure:
     """How many completed trials each move made, and how many of them were a new best."""
-    trail = Trail(study)
-    moves = trail.attribute("whale:move", "unlabelled")
-    improved = np.diff(trail.sign * trail.best, prepend=np.inf) < 0
+    completed = CompletedTrials(study)
+    moves = completed.attribute("whale:move", "unlabelled")
+    improved = np.diff(completed.sign * completed.best, prepend=np.inf) < 0
     names, counts = np.unique(moves, return_counts=True)
     gains = [int(improved[moves == name].sum()) for name in names]
     bars = go.Bar(x=names, y=counts, name="trials"), go.Bar(x=names, y=gains, name="new bests")

@@ -145,7 +145,7 @@ def test_bad_data_is_explained_before_any_training(cases, tmp_path):
         ((X, ["odd", *y[1:]]), "Class 'odd' is too small"),
         (([X[0] * np.nan, *X[1:]], y), "Case 0 has NaN"),
         ((X, y[1:]), "one value per case"),
-        ((X, ["same"] * 60), "two classes"),
+        ((X, ["same"] * 60), "one class is too few"),
         ((X, y, None, ([x[:, :1] for x in X], y)), "1 channels, but the training cases had 2"),
     ]:
         with pytest.raises(ValueError, match=message):
@@ -159,7 +159,8 @@ def test_a_drifted_channel_and_a_winning_baseline_are_named(cases):
     X, y = cases
     walks = [case + np.array([9, 0]) for case in X[1::3]], y[1::3]
     model = WhaleLSTMClassifier(n_trials=1, space=SMALL, baseline=False)
-    assert model.fit(X, y, test=(X, y)).result_["remarks"] == []
+    with pytest.warns(UserWarning, match="holds every training case"):
+        assert model.fit(X, y, test=(X, y)).result_["remarks"] == []
     wins, drift = model.fit(X, y, test=walks).result_["remarks"]
     assert wins.startswith("The majority baseline wins")
     assert drift.startswith("Channel 0 has drifted")

@@ -13,7 +13,7 @@ from optuna.storages.journal import JournalFileBackend, JournalStorage
 from optuna.trial import TrialState
 
 from optuna_whale import GSWhaleSampler
-from optuna_whale._swarm import surrogate
+from optuna_whale._model import gaussian_process
 
 
 def awkward(trial):
@@ -36,7 +36,7 @@ def test_a_cold_sampler_suggests_what_a_warm_one_does(sampler):
     warm, cold = optuna.create_study(sampler=sampler()), optuna.create_study()
     warm.optimize(awkward, 40)
     for _ in range(40):
-        surrogate._fit_kernel.cache_clear()
+        gaussian_process._fit_kernel.cache_clear()
         cold.sampler = sampler()
         cold.optimize(awkward, 1)
     assert params(cold) == params(warm)

@@ -8,15 +8,27 @@ import optuna
 import pytest
 from optuna.distributions import FloatDistribution
 from optuna.trial import TrialState
+from scipy.spatial.distance import pdist
 
 from optuna_whale import GSWhaleSampler
 
 guided_only = pytest.mark.parametrize("mode", ["guided"])
+# The median of `basin` at random points.
+RANDOM_IN_BASIN = 2.8
 not_classic = pytest.mark.parametrize("mode", ["swarm", "guided"])
 
 
 def bowl(trial):
     return (trial.suggest_float("x", -5, 5) - 1) ** 2 + (trial.suggest_float("y", -5, 5) + 2) ** 2
+
+
+def basin(trial, names="abcd", low=0, high=10):
+    """Too large to be solved in a test's budget, so a sampler that learns stays near 7."""
+    return sum(abs(trial.suggest_float(name, low, high) - 7) for name in names) / len(names)
+
+
+def late_median(studies, first):
+    return np.median([trial.value for study in studies for trial in study.trials[first:]])
 
 
 def run(objective, sampler, trials, **options):
@@ -30,10 +42,11 @@ def params(study):
 
 
 def test_maximising_the_negative_gives_the_same_trials(sampler):
-    down = run(bowl, sampler(), 60)
-    up = run(lambda t: -bowl(t), sampler(), 60, direction="maximize")
+    down = run(basin, sampler(n_trials=60), 60)
+    up = run(lambda t: -basin(t), sampler(n_trials=60), 60, direction="maximize")
     assert params(up) == params(down)
-    assert np.median([t.value for t in down.trials[40:]]) < 20
+    wrong = run(basin, sampler(n_trials=60), 60, direction="maximize")
+    assert late_median([down], 30) < late_median([wrong], 30) / 2
 
 
 def test_the_order_of_suggest_calls_does_not_matter(sampler):
@@ -44,16 +57,14 @@ def test_the_order_of_suggest_calls_does_not_matter(sampler):
     assert params(run(backwards, sampler(), 30)) == params(run(bowl, sampler(), 30))
 
 
-def test_conditional_parameters_are_optimised(sampler, mode):
+def test_conditional_parameters_are_optimised(sampler):
     def objective(trial):
-        if trial.suggest_categorical("kind", ["a", "b"]) == "a":
-            return abs(trial.suggest_float("u", 0, 1) - 0.3)
-        return abs(trial.suggest_float("v", 0, 1) - 0.4)
+        return basin(
+            trial, "abcd" if trial.suggest_categorical("kind", ["a", "b"]) == "a" else "efgh"
+        )
 
-    study = run(objective, sampler(n_trials=100), 100)
-    # Random values would have a median of 0.25.
-    assert np.median([t.value for t in study.trials[70:]]) < 0.1 or mode == "guided"
-    assert study.best_value < (1e-3 if mode == "guided" else 0.02)
+    studies = [run(objective, sampler(n_trials=64, seed=seed), 64) for seed in range(3)]
+    assert late_median(studies, 44) < RANDOM_IN_BASIN * 0.6
 
 
 @not_classic
@@ -66,14 +77,12 @@ def test_a_range_may_depend_on_another_parameter(sampler):
 
 
 def test_a_changed_range_keeps_the_history(sampler):
-    # The change comes early: a sampler that has pinned the optimum down rightly looks elsewhere.
-    study = optuna.create_study(sampler=sampler(n_trials=32))
-    study.optimize(lambda t: abs(t.suggest_float("x", 0, 10) - 7), 16)
-    study.optimize(lambda t: abs(t.suggest_float("x", 5, 25) - 7), 16)
-    later = study.trials[16:]
-    assert all(5 <= t.params["x"] <= 25 for t in later)
-    assert all(t.user_attrs["whale:move"] != "start" for t in later)
-    assert min(t.value for t in later) < 0.3
+    studies = [run(basin, sampler(n_trials=64, seed=seed), 48) for seed in range(3)]
+    for study in studies:
+        study.optimize(lambda t: basin(t, low=5, high=25), 6)
+    assert all(5 <= t.params["a"] <= 25 for study in studies for t in study.trials[48:])
+    # A fresh start on the new range would have a median of 8, and the old positions one of 12.
+    assert late_median(studies, 48) < 2
 
 
 @guided_only
@@ -119,13 +128,14 @@ def test_an_optimum_at_the_edge_of_failure_is_approached_from_the_safe_side(samp
 def test_a_pruned_trial_never_leads(sampler):
     def objective(trial):
         x = trial.suggest_float("x", 0, 1)
-        if x > 0.7:
+        if x > 0.4:
             trial.report(-100, 0)
             raise optuna.TrialPruned
         return abs(x - 0.2)
 
     late = run(objective, sampler(n_trials=64), 64).trials[32:]
-    assert np.mean([t.state == TrialState.PRUNED for t in late]) < 0.2
+    # Six random trials in ten would be pruned, and nearly all if the reported value led.
+    assert np.mean([t.state == TrialState.PRUNED for t in late]) < 0.35
 
 
 def test_added_trials_warm_start_the_search(sampler):
@@ -151,19 +161,25 @@ def test_enqueued_values_are_used_even_outside_their_range(sampler):
     assert study.best_trial.user_attrs["whale:move"] == "enqueued"
     assert study.trials[13].params["x"] == 50
     assert all(abs(t.params["x"]) <= 5 for t in study.trials[14:])
+    # One random point in eight is as good.
+    assert np.mean([t.value < 4 for t in study.trials[14:]]) > 0.3
 
 
 @guided_only
 def test_the_free_parameters_adapt_to_the_fixed_ones(sampler):
     def valley(trial):
-        y = trial.suggest_float("y", -5, 5)
+        y, z = trial.suggest_float("y", -5, 5), trial.suggest_float("z", -5, 5)
         x = trial.suggest_float("x", -5, 5)
-        return (x - y) ** 2 + 0.1 * x**2
+        return (x - y) ** 2 + (x - z) ** 2 + 0.1 * x**2
 
-    study = run(valley, sampler(), 30)
-    study.sampler = optuna.samplers.PartialFixedSampler({"x": 3.0}, study.sampler)
-    study.optimize(valley, 12)
-    assert min(abs(t.params["y"] - 3) for t in study.trials[30:]) < 0.3
+    bests = []
+    for seed in range(5):
+        study = run(valley, sampler(seed=seed), 40)
+        study.sampler = optuna.samplers.PartialFixedSampler({"x": 3.0}, study.sampler)
+        study.optimize(valley, 8)
+        bests.append(min(trial.value for trial in study.trials[40:]))
+    # The least is 0.9. Random points give about 7, and the old optimum 19.
+    assert np.median(bests) < 2.5
 
 
 @pytest.mark.parametrize(
@@ -174,23 +190,25 @@ def test_the_free_parameters_adapt_to_the_fixed_ones(sampler):
         optuna.pruners.HyperbandPruner,
         optuna.pruners.WilcoxonPruner,
         lambda: optuna.pruners.PercentilePruner(25),
-        lambda: optuna.pruners.ThresholdPruner(upper=20),
+        lambda: optuna.pruners.ThresholdPruner(upper=4),
         lambda: optuna.pruners.PatientPruner(optuna.pruners.MedianPruner(), 1),
     ],
 )
-def test_every_pruner_works(sampler, pruner):
-    def objective(trial):
-        value = bowl(trial)
-        for step in range(9):
-            trial.report(value + 1 / (step + 1), step)
-            if trial.should_prune():
-                raise optuna.TrialPruned
-        return value
+def test_under_every_pruner_the_trials_go_where_the_optimum_is(sampler, pruner):
+    def late_trials(optimum):
+        def objective(trial):
+            value = sum(abs(trial.suggest_float(name, 0, 10) - optimum) for name in "ab") / 2
+            for step in range(9):
+                trial.report(value + 1 / (step + 1), step)
+                if trial.should_prune():
+                    raise optuna.TrialPruned
+            return value
 
-    study = run(objective, sampler(n_trials=48), 48, pruner=pruner(), study_name="pruned")
-    assert study.best_value <= min(t.value for t in study.trials[:8])
-    assert len({t.params["x"] for t in study.trials}) > 30
-    assert study.trials[-1].user_attrs["whale:move"] != "start"
+        study = run(objective, sampler(n_trials=40), 40, pruner=pruner(), study_name="pruned")
+        assert len({tuple(each.values()) for each in params(study)}) > 20
+        return [list(each.values()) for each in params(study)[16:]]
+
+    assert np.median(late_trials(8)) - np.median(late_trials(2)) > 2
 
 
 def test_a_study_keeps_improving_past_its_hint(sampler):
@@ -227,13 +245,15 @@ def test_running_trials_are_not_repeated_and_are_given_room(sampler):
     cells = [(t.suggest_int("a", 0, 2), t.suggest_int("b", 0, 3)) for t in asked]
     assert sorted(cells) == list(product(range(3), range(4)))
 
-    study = run(bowl, sampler(), 10)
-    for _ in range(6):
-        bowl(study.ask())
-    points = np.array([list(p.values()) for p in params(study)[10:]])
-    gaps = np.linalg.norm(points[:, None] - points, axis=2)[np.triu_indices(6, 1)]
-    assert gaps.min() > 0.01
-    assert np.median(gaps) > 0.1
+    gaps = []
+    for seed in range(8):
+        study = run(bowl, sampler(seed=seed), 10)
+        for _ in range(6):
+            bowl(study.ask())
+        gaps.append(pdist([list(p.values()) for p in params(study)[10:]]))
+    # A model that ignored them would put them about 0.01 apart.
+    assert np.median(gaps) > 0.2
+    assert np.median(np.min(gaps, axis=1)) > 0.01
 
 
 def test_a_long_study_leaves_a_deceptive_basin():

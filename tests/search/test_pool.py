@@ -43,12 +43,12 @@ def test_workers_stay_warm_until_the_outer_pool_closes_and_a_dead_one_is_replace
 
 
 @pytest.mark.parametrize("workers", [1, 2])
-def test_a_booked_task_is_run_once_and_kept_out_of_the_other_results(workers):
+def test_a_deferred_task_is_run_once_and_kept_out_of_the_other_results(workers):
     with open_pool(workers) as pool:
-        booked = pool.book(partial(pow, 3, 2))
+        deferred = pool.defer(partial(pow, 3, 2))
         assert pool.run([partial(pow, 2, 2)] * 2) == [4, 4]
         assert pool.run([partial(pow, 2, 3)]) == [8]
-        assert booked() == 9
+        assert deferred() == 9
 
 
 def test_a_task_that_always_kills_its_worker_is_given_up(monkeypatch):

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from sklearn.utils import check_array
 
 from optuna_whale._data.columns.labels import whole_if_possible
 from optuna_whale._data.formats.arrays import Arrays, described
@@ -24,6 +25,8 @@ def of_array(
 ) -> Recordings:
     if settings.window is not None:
         raise ValueError("window cuts a long table, but this data already comes as cases.")
+    if not isinstance(cases, list | tuple) and getattr(cases, "dtype", None) != np.dtype(object):
+        cases = check_array(cases, dtype=None, allow_nd=True, ensure_all_finite=False)
     axes = settings.axes or _axes(cases, like)
     if axes == "channel,time":
         block = isinstance(cases, np.ndarray) and cases.ndim == 3

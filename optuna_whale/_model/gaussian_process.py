@@ -22,24 +22,24 @@ _MOST_FITTING_STEPS = 18
 class Kernel:
     """Matérn 5/2 over all features, plus a sum of main effects, plus noise.
 
-    `misfit` is its negative log posterior on the sample that it was fitted to.
+    `negative_log_posterior` is that on the training set which it was fitted to.
     """
 
     scales: np.ndarray
     signal: float
     additive: float
     noise: float
-    misfit: float = 0.0
+    negative_log_posterior: float = 0.0
 
 
 @dataclass(frozen=True)
-class Sample:
-    """Training data. `doubt` is extra noise variance, for targets that are guesses."""
+class TrainingSet:
+    """`noise_variance` is added to the kernel's own, for targets that are imputed."""
 
     features: np.ndarray
     effects: np.ndarray
     targets: np.ndarray
-    doubt: np.ndarray
+    noise_variance: np.ndarray
 
 
 def distances(a: np.ndarray, b: np.ndarray) -> np.ndarray:
@@ -67,7 +67,7 @@ def _inverse_factor(covariance: np.ndarray) -> np.ndarray:
         if not failed:
             return lapack.dtrtri(factor, lower=True, overwrite_c=True)[0]
         if not np.isfinite(jitter):
-            raise FloatingPointError("The surrogate's covariance is not finite.")
+            raise FloatingPointError("The model's covariance is not finite.")
         jitter *= 100
         covariance = covariance + jitter * np.eye(len(covariance))
 
@@ -77,18 +77,18 @@ def _unpack(theta: np.ndarray, owners: np.ndarray) -> Kernel:
     return Kernel(np.sqrt(5 * values[owners]), values[-3], values[-2], values[-1] + _JITTER)
 
 
-def _misfit(
-    theta: np.ndarray, sample: Sample, owners: np.ndarray, gram: np.ndarray
+def _negative_log_likelihood(
+    theta: np.ndarray, data: TrainingSet, owners: np.ndarray, gram: np.ndarray
 ) -> tuple[float, np.ndarray]:
-    """The negative log marginal likelihood and its gradient."""
+    """The marginal one, less its constant, and its gradient in `theta`."""
     kernel = _unpack(theta, owners)
-    z = sample.features * kernel.scales
+    z = data.features * kernel.scales
     r = distances(z, z)
     smooth = kernel.signal * _matern(r)
     covariance = smooth + kernel.additive * gram
-    covariance.flat[:: len(z) + 1] += kernel.noise + sample.doubt
+    covariance.flat[:: len(z) + 1] += kernel.noise + data.noise_variance
     root = _inverse_factor(covariance)
-    white = root @ sample.targets
+    white = root @ data.targets
     alpha = white @ root
     slope = root.T @ root - alpha[:, None] * alpha
     by_distance = slope * ((1 + r) * np.exp(-r))
@@ -102,20 +102,20 @@ def _misfit(
     return white @ white / 2 - np.log(root.diagonal()).sum(), gradient
 
 
-def fit_kernel(sample: Sample, owners: np.ndarray) -> Kernel:
+def fit_kernel(data: TrainingSet, owners: np.ndarray) -> Kernel:
     """The most probable kernel; `owners` says which coordinate each feature belongs to.
 
     The result is remembered under the data's own bytes, so remembering can change no answer.
     """
-    table = np.column_stack([sample.targets, sample.doubt, sample.features, sample.effects])
+    table = np.column_stack([data.targets, data.noise_variance, data.features, data.effects])
     return _fit_kernel(table.tobytes(), len(table), tuple(owners.tolist()))
 
 
 @lru_cache(maxsize=32)
-def _fit_kernel(data: bytes, rows: int, feature_owners: tuple[int, ...]) -> Kernel:
-    table, owners = np.frombuffer(data).reshape(rows, -1), np.array(feature_owners)
+def _fit_kernel(raw: bytes, rows: int, feature_owners: tuple[int, ...]) -> Kernel:
+    table, owners = np.frombuffer(raw).reshape(rows, -1), np.array(feature_owners)
     features, effects = np.hsplit(table[:, 2:], [len(owners)])
-    sample = Sample(features, effects, table[:, 0], table[:, 1])
+    data = TrainingSet(features, effects, table[:, 0], table[:, 1])
     gram = effects @ effects.T
     d = owners.max() + 1
     mean, width = np.array([_SCALE_PRIOR] * d + _VARIANCE_PRIORS).T
@@ -127,12 +127,12 @@ def _fit_kernel(data: bytes, rows: int, feature_owners: tuple[int, ...]) -> Kern
         return theta
 
     def posterior(v: np.ndarray) -> tuple[float, np.ndarray]:
-        value, gradient = _misfit(unwhiten(v), sample, owners, gram)
+        value, gradient = _negative_log_likelihood(unwhiten(v), data, owners, gram)
         return value + v @ v / 2, np.append(
             width * gradient, _SHARED_SCALE_WIDTH * gradient[:d].sum()
         ) + v
 
-    v, misfit, _ = fmin_l_bfgs_b(
+    v, negative_log_posterior, _ = fmin_l_bfgs_b(
         posterior,
         np.zeros(d + 4),
         bounds=[(-6, 6)] * (d + 4),
@@ -140,23 +140,23 @@ def _fit_kernel(data: bytes, rows: int, feature_owners: tuple[int, ...]) -> Kern
         pgtol=0.1,
         factr=1e12,
     )
-    return replace(_unpack(unwhiten(v), owners), misfit=misfit)
+    return replace(_unpack(unwhiten(v), owners), negative_log_posterior=negative_log_posterior)
 
 
-class Surrogate:
-    """The posterior given a sample, around a prior mean of zero."""
+class GaussianProcess:
+    """The posterior given a training set, around a prior mean of zero."""
 
-    def __init__(self, sample: Sample, kernel: Kernel) -> None:
+    def __init__(self, data: TrainingSet, kernel: Kernel) -> None:
         self._kernel = kernel
-        self._points = sample.features * kernel.scales
-        self._effects = sample.effects * kernel.additive
-        covariance = self._covariance(sample.features, sample.effects)
-        noise = kernel.noise + sample.doubt
+        self._points = data.features * kernel.scales
+        self._effects = data.effects * kernel.additive
+        covariance = self._covariance(data.features, data.effects)
+        noise = kernel.noise + data.noise_variance
         covariance.flat[:: len(covariance) + 1] += noise
         self._root = _inverse_factor(covariance)
-        self._white = self._root @ sample.targets
+        self._white = self._root @ data.targets
         #: The targets with the noise taken out.
-        self.fitted = sample.targets - noise * (self._white @ self._root)
+        self.denoised = data.targets - noise * (self._white @ self._root)
 
     def _covariance(self, features: np.ndarray, effects: np.ndarray) -> np.ndarray:
         covariance = _matern(distances(features * self._kernel.scales, self._points))

@@ -1,13 +1,13 @@
-"""How the surrogate sees a position."""
+"""How the Gaussian process sees a position."""
 
 from __future__ import annotations
 
 import numpy as np
 
-from optuna_whale._swarm.grid import Grid, clipped
+from optuna_whale._model.grid import Grid, clipped
 
-# In magnified ranges. Main effects level off beyond their reach, or their doubt would grow without
-# end and draw every trial away; and distances are capped to keep their precision.
+# In magnified ranges. Main effects level off beyond their reach, or their variance would grow
+# without end and draw every trial away; and distances are capped to keep their precision.
 _TREND_REACH, _FARTHEST = 0.75, 100.0
 
 

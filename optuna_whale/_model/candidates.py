@@ -8,9 +8,9 @@ from functools import cache
 
 import numpy as np
 
-from optuna_whale._swarm.branches import Branches
-from optuna_whale._swarm.evidence import Evidence
-from optuna_whale._swarm.grid import Grid
+from optuna_whale._model.branches import Branches
+from optuna_whale._model.grid import Grid
+from optuna_whale._model.observations import Observations
 
 # Positions closer than the inverse of this, in every coordinate, are one configuration.
 _RESOLUTION = 2.0**40
@@ -30,8 +30,8 @@ def fingerprints(positions: np.ndarray) -> np.ndarray:
     return cells @ _multipliers(positions.shape[1])
 
 
-class Waters:
-    """The state of a search, as one proposal sees it.
+class CandidateFilter:
+    """Brings candidates onto the grid, and tells which are new.
 
     Args:
         pending: Positions now being evaluated.
@@ -39,21 +39,21 @@ class Waters:
     """
 
     def __init__(
-        self, grid: Grid, evidence: Evidence, pending: np.ndarray, pinned: np.ndarray
+        self, grid: Grid, observations: Observations, pending: np.ndarray, pinned: np.ndarray
     ) -> None:
         self.grid, self.pending = grid, pending
         self._pinned, self._free = pinned, np.isnan(pinned)
-        self._tried = np.sort(fingerprints(np.concatenate([evidence.positions, pending])))
+        self._tried = np.sort(fingerprints(np.concatenate([observations.positions, pending])))
         # A failed trial may have stopped before it asked for all of its parameters.
-        failed = evidence.setbacks == np.inf
-        whole = evidence.positions[~failed] if failed.any() else evidence.positions
+        failed = observations.failed
+        whole = observations.positions[~failed] if failed.any() else observations.positions
         self._branches = Branches(whole, grid.categorical, grid.levels)
         self._skips: Iterable[np.ndarray] = (
             np.unique(np.isnan(whole), axis=0) if self._branches.imperfect else []
         )
-        self.evidence = _set_aside(evidence, self._branches.gained)
+        self.observations = _set_aside(observations, self._branches.gained)
 
-    def settle(self, positions: np.ndarray) -> np.ndarray:
+    def snap(self, positions: np.ndarray) -> np.ndarray:
         return np.where(self._free, self.grid.snap(positions), self._pinned)
 
     def _is_tried(self, keys: np.ndarray) -> np.ndarray:
@@ -73,17 +73,19 @@ class Waters:
     def any_untried(self, rng: np.random.Generator) -> np.ndarray:
         """A uniform draw from the untried positions, or from all once every one is tried."""
         if self.grid.size <= _LARGEST_LISTED_GRID:
-            positions = self.settle(self.grid.every_position())
+            positions = self.snap(self.grid.every_position())
         else:
-            positions = self.settle(rng.random((_LAST_DRAWS, len(self.grid))))
+            positions = self.snap(rng.random((_LAST_DRAWS, len(self.grid))))
         rows = self.untried(positions)[0]
         return positions[rng.choice(rows) if len(rows) else rng.integers(len(positions))]
 
 
-def _set_aside(evidence: Evidence, gained: list[int]) -> Evidence:
+def _set_aside(observations: Observations, gained: list[int]) -> Observations:
     """Trials from before a parameter existed still teach the model, from beside its range."""
     if not gained:
-        return evidence
-    positions, lacking = evidence.positions.copy(), np.isnan(evidence.positions[:, gained])
+        return observations
+    positions, lacking = observations.positions.copy(), np.isnan(observations.positions[:, gained])
     positions[:, gained] = np.where(lacking, -0.5, positions[:, gained])
-    return replace(evidence, positions=positions, outside=evidence.outside | lacking.any(axis=1))
+    return replace(
+        observations, positions=positions, outside=observations.outside | lacking.any(axis=1)
+    )

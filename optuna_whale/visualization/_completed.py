@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 from optuna import Study
-from optuna.study import StudyDirection
 from optuna.trial import TrialState
 
+from optuna_whale._samplers.directions import signs
 from optuna_whale._samplers.space import Space
 
 # Other samplers' trials are grouped into generations of this many.
 _USUAL_POD = 8
 
 
-class Trail:
+class CompletedTrials:
     """The completed, feasible trials with a finite value of the first objective, oldest first."""
 
     def __init__(self, study: Study) -> None:
@@ -28,7 +28,7 @@ class Trail:
             and math.isfinite(trial.values[0])
             and all(value <= 0 for value in trial.constraints.values())
         ]
-        self.sign = -1 if study.directions[0] == StudyDirection.MAXIMIZE else 1
+        self.sign = signs(study)[0]
         self.numbers = np.array([trial.number for trial in self.trials], int)
         self.values = np.array([trial.values[0] for trial in self.trials], float)
         self.losses = self.sign * self.values
