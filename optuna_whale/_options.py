@@ -56,17 +56,25 @@ def keywords(local_names: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in local_names.items() if name not in ("self", "__class__")}
 
 
-def checking_keywords(function: Callable[P, T]) -> Callable[P, T]:
-    """An unknown keyword is a ValueError that lists the known ones, like any other bad option."""
-    known = list(inspect.signature(function).parameters)[1:]
+def checking_keywords(
+    advice: Mapping[str, str] | None = None,
+) -> Callable[[Callable[P, T]], Callable[P, T]]:
+    """Makes an unknown keyword a ValueError, like any other bad option. Some get `advice`."""
 
-    @wraps(function)
-    def checked(*args: P.args, **kwargs: P.kwargs) -> T:
-        for name in kwargs:
-            require_choice("An option", name, known)
-        return function(*args, **kwargs)
+    def decorate(function: Callable[P, T]) -> Callable[P, T]:
+        known = list(inspect.signature(function).parameters)[1:]
 
-    return checked
+        @wraps(function)
+        def checked(*args: P.args, **kwargs: P.kwargs) -> T:
+            for name in kwargs:
+                if advice and name in advice:
+                    raise ValueError(f"{name} {advice[name]}")
+                require_choice("An option", name, known)
+            return function(*args, **kwargs)
+
+        return checked
+
+    return decorate
 
 
 def require_known(options: Mapping[str, Any], *kinds: Any) -> None:

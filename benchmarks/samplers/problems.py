@@ -15,9 +15,10 @@ from typing import Any
 import cocoex
 import hpo_benchmarks
 import numpy as np
+import optuna
 from optuna import Trial
 
-from benchmarks.samplers import live
+from benchmarks.samplers import awkward, live
 
 Objective = Callable[[Trial, np.random.Generator], Any]
 TABLES = [
@@ -34,6 +35,9 @@ class Problem:
     objective: Objective
     held_out: bool
     n_objectives: int = 1
+    pruner: Callable[[], optuna.pruners.BasePruner] = optuna.pruners.NopPruner
+    #: Whether runs are scored by the noiseless value of the trial that they would keep.
+    by_truth: bool = False
 
 
 @cache
@@ -59,6 +63,7 @@ def _table_losses(family: Any, name: str, row: dict[str, Any]) -> np.ndarray:
 
 def _tabular(family: Any, name: str, noisy: bool, trial: Trial, rng: np.random.Generator) -> float:
     losses = _table_losses(family, name, _table_row(family, name, trial))
+    trial.set_user_attr("truth", float(losses.mean()))
     return float(rng.choice(losses) if noisy else losses.mean())
 
 
@@ -90,9 +95,11 @@ def _lcbench_model(folder: Path) -> Any:
 
 
 def _lcbench(folder: Path, task: int, trial: Trial, _: Any) -> float:
-    last_epoch = 52
+    return float(_lcbench_curve(folder, task, trial, np.array([52]))[0])
+
+
+def _lcbench_curve(folder: Path, task: int, trial: Trial, epochs: np.ndarray) -> np.ndarray:
     raw = [
-        last_epoch,
         trial.suggest_int("batch_size", 16, 512, log=True),
         trial.suggest_float("learning_rate", 1e-4, 0.1, log=True),
         trial.suggest_float("momentum", 0.1, 0.99),
@@ -101,8 +108,9 @@ def _lcbench(folder: Path, task: int, trial: Trial, _: Any) -> float:
         trial.suggest_int("max_units", 64, 1024, log=True),
         trial.suggest_float("max_dropout", 0.0, 1.0),
     ]
-    inputs = {"x_cat": np.array([[task]], np.int32), "x_cont": np.array([raw], np.float32)}
-    return -float(_lcbench_model(folder).run(None, inputs)[0][0, 1])
+    model, code = _lcbench_model(folder), np.array([[task]], np.int32)
+    rows = (np.array([[epoch, *raw]], np.float32) for epoch in epochs)
+    return -np.array([model.run(None, {"x_cat": code, "x_cont": x})[0][0, 1] for x in rows], float)
 
 
 @cache
@@ -143,9 +151,11 @@ def _dtlz(variant: int, trial: Trial, _: Any) -> list[float]:
     return [radius * np.cos(a) * np.cos(b), radius * np.cos(a) * np.sin(b), radius * np.sin(a)]
 
 
-def _suite(suite: str, objectives: dict[str, Objective], n_objectives: int = 1) -> list[Problem]:
+def _suite(
+    suite: str, objectives: dict[str, Objective], n_objectives: int = 1, **options: Any
+) -> list[Problem]:
     return [
-        Problem(suite, name, objective, i % 3 == 2, n_objectives)
+        Problem(suite, name, objective, i % 3 == 2, n_objectives, **options)
         for i, (name, objective) in enumerate(objectives.items())
     ]
 
@@ -171,9 +181,45 @@ def load_problems(data_dir: Path) -> list[Problem]:
     )
     capped = {n: partial(_tabular_capped, f, n) for f, n in sized[:6]}
     capped |= {f"coco{f}": partial(_bbob, "bbob-constrained", f, 5) for f in (2, 7, 20, 25, 38, 43)}
+    # These tasks are not in the lcbench suite.
+    others = {t: partial(_lcbench, folder, codes[t]) for t in tasks[1:12:2]}
+    penalised = {f"pairs{i}": partial(awkward.ordered_pairs, i, "huge") for i in range(3)}
+    penalised |= {
+        t: partial(awkward.with_invalid_region, others[t], "large") for t in list(others)[:3]
+    }
+    curves = {
+        t: partial(awkward.learning_curve, partial(_lcbench_curve, folder, codes[t]))
+        for t in others
+    }
+    noisy = {n: partial(_tabular, f, n, True) for f, n in TABLES}
     return [
+        *_suite("penalties", penalised),
+        *(
+            problem
+            for how in ("huge", "infinite", "pruned")
+            for problem in _suite(
+                f"plateaus-{how}", {str(i): partial(awkward.plateaus, i, how) for i in range(3)}
+            )
+        ),
+        *_suite(
+            "wilcoxon",
+            {str(i): partial(awkward.instances, i) for i in range(3)},
+            pruner=optuna.pruners.WilcoxonPruner,
+        ),
+        *_suite("hyperband", curves, pruner=optuna.pruners.HyperbandPruner),
+        *_suite("noisy-tables", noisy, by_truth=True),
+        *_suite(
+            "noisy-lcbench",
+            {t: partial(awkward.with_noise, f, 2.0) for t, f in others.items()},
+            by_truth=True,
+        ),
+        *_suite(
+            "noisy-small",
+            {str(i): partial(awkward.small_and_noisy, i) for i in range(6)},
+            by_truth=True,
+        ),
         *_suite("tables", {n: partial(_tabular, f, n, False) for f, n in TABLES}),
-        *_suite("noisy", {n: partial(_tabular, f, n, True) for f, n in TABLES}),
+        *_suite("noisy", noisy),
         *_suite(
             "lcbench", {t: partial(_lcbench, folder, codes[t]) for t in tasks[::2] + tasks[-1:]}
         ),

@@ -37,7 +37,8 @@ class Acquisition:
         self, rng: np.random.Generator, grid: Grid, subset: LocalSubset, pending: np.ndarray
     ) -> None:
         observations = subset.observations
-        self._subset, self._features = subset, Features(grid, subset.centre, subset.zoom)
+        seen = np.concatenate([observations.positions, pending])
+        self._subset, self._features = subset, Features(grid, seen, subset.centre, subset.zoom)
         self._inputs = self._features(observations.positions)
         self._pending = self._features(pending) if len(pending) else None
         if self._pending is not None:
@@ -88,6 +89,19 @@ class Acquisition:
     def _unwarped(self, columns: list[np.ndarray]) -> np.ndarray:
         pairs = zip(self._objectives, columns, strict=True)
         return np.column_stack([targets.unwarp(column) for (_, targets), column in pairs])
+
+    @property
+    def noise(self) -> float:
+        """The share of the first objective's warped variance that its model takes for noise."""
+        return self._objectives[0][0].kernel.noise
+
+    def expected_harm(self, position: np.ndarray, others: np.ndarray) -> np.ndarray:
+        """How much worse each of `others` is expected to be than `position`, in its deviations."""
+        inputs, found = self._features(np.vstack([position, others])), []
+        for model, _ in (*self._objectives, *self._constraints):
+            mean, deviation = model.predict(*inputs)
+            found.append((mean[1:] - mean[0]) / deviation[0])
+        return np.max(found, axis=0)
 
     def __call__(self, positions: np.ndarray) -> np.ndarray:
         inputs = self._features(positions)

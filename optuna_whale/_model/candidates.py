@@ -2,32 +2,56 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from dataclasses import replace
-from functools import cache
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import numpy as np
 
 from optuna_whale._model.branches import Branches
-from optuna_whale._model.grid import Grid
+from optuna_whale._model.grid import Axis, Grid
 from optuna_whale._model.observations import Observations
+from optuna_whale._model.penalties import with_penalties_failed
+from optuna_whale._model.replicates import fingerprints
 
-# Positions closer than the inverse of this, in every coordinate, are one configuration.
-_RESOLUTION = 2.0**40
 # When every candidate was tried, a grid up to this size is listed; a larger one is sampled.
 _LARGEST_LISTED_GRID = 100_000
 _LAST_DRAWS = 4096
 
 
-@cache
-def _multipliers(dimensions: int) -> np.ndarray:
-    return np.random.default_rng(0).integers(2**62, size=dimensions) * 2 + 1
+@dataclass(frozen=True)
+class DependentGrid:
+    """The steps of one coordinate, whose range follows the values of its `parents`."""
+
+    column: int
+    parents: list[int]
+    axes: dict[int, Axis]
+
+    @classmethod
+    def learn(
+        cls, column: int, earlier: list[int], positions: np.ndarray, axes: Sequence[Axis]
+    ) -> DependentGrid:
+        """The parent is the one of `earlier` that tells the axis with fewest values, or all."""
+        found = []
+        for parents in (*([parent] for parent in earlier), earlier):
+            keys = fingerprints(positions[:, parents]).tolist()
+            by_key = dict(zip(keys, axes, strict=True))
+            if len(by_key) == len(set(zip(keys, axes, strict=True))):
+                found.append((parents, by_key))
+        parents, by_key = min(found, key=lambda each: len(each[1]), default=([], {}))
+        return cls(column, parents, by_key)
+
+    def snap(self, positions: np.ndarray) -> None:
+        keys = fingerprints(positions[:, self.parents])
+        for key in self.axes.keys() & set(keys.tolist()):
+            rows = keys == key
+            column = positions[rows, self.column : self.column + 1]
+            positions[rows, self.column] = _grid_of(self.axes[key]).snap(column)[:, 0]
 
 
-def fingerprints(positions: np.ndarray) -> np.ndarray:
-    """A 64-bit hash of each row."""
-    cells = (np.fmin(np.fmax(positions, -1), 2) * _RESOLUTION + 0.5).astype(np.int64)
-    return cells @ _multipliers(positions.shape[1])
+@lru_cache(maxsize=256)
+def _grid_of(axis: Axis) -> Grid:
+    return Grid([axis])
 
 
 class CandidateFilter:
@@ -36,14 +60,21 @@ class CandidateFilter:
     Args:
         pending: Positions now being evaluated.
         pinned: The coordinates that the proposal must have, and NaN for the free ones.
+
+    Attributes:
+        repeats: How many evaluations, finished or running, repeat an earlier one.
     """
 
     def __init__(
-        self, grid: Grid, observations: Observations, pending: np.ndarray, pinned: np.ndarray
+        self,
+        grid: Grid,
+        observations: Observations,
+        pending: np.ndarray,
+        pinned: np.ndarray,
+        dependent: Sequence[DependentGrid] = (),
     ) -> None:
-        self.grid, self.pending = grid, pending
-        self._pinned, self._free = pinned, np.isnan(pinned)
-        self._tried = np.sort(fingerprints(np.concatenate([observations.positions, pending])))
+        self.grid, self._dependent = grid, dependent
+        self._pinned, self.free = pinned, np.isnan(pinned)
         # A failed trial may have stopped before it asked for all of its parameters.
         failed = observations.failed
         whole = observations.positions[~failed] if failed.any() else observations.positions
@@ -51,10 +82,35 @@ class CandidateFilter:
         self._skips: Iterable[np.ndarray] = (
             np.unique(np.isnan(whole), axis=0) if self._branches.imperfect else []
         )
-        self.observations = _set_aside(observations, self._branches.gained)
+        self.pending = self._branches.mask(pending)
+        self._tried = np.sort(fingerprints(np.concatenate([observations.positions, self.pending])))
+        self.repeats = np.count_nonzero(self._tried[1:] == self._tried[:-1])
+        self.observations = with_penalties_failed(_set_aside(observations, self._branches.gained))
+        #: The coordinates that can take any value.
+        self.continuous = ~grid.stepped
+        self.continuous[[each.column for each in dependent]] = False
+
+    def allow_repeats(self) -> None:
+        """Of complete evaluations, which under noise may be worth another."""
+        done = self.observations
+        self._tried = np.sort(
+            fingerprints(np.concatenate([done.positions[~done.complete], self.pending]))
+        )
 
     def snap(self, positions: np.ndarray) -> np.ndarray:
-        return np.where(self._free, self.grid.snap(positions), self._pinned)
+        positions = np.where(self.free, self.grid.snap(positions), self._pinned)
+        for each in self._dependent:
+            if self.free[each.column]:
+                each.snap(positions)
+        return positions
+
+    def fits(self, positions: np.ndarray) -> np.ndarray:
+        """Which of these have the pinned values."""
+        return ~(np.abs(positions - self._pinned) > 1e-9).any(axis=1)
+
+    def used(self, positions: np.ndarray) -> np.ndarray:
+        """With NaN for the parameters that their trials are not expected to use."""
+        return self._branches.mask(positions)
 
     def _is_tried(self, keys: np.ndarray) -> np.ndarray:
         if not len(self._tried):
@@ -63,21 +119,21 @@ class CandidateFilter:
 
     def untried(self, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """One row for each new configuration, and its position without its unused parameters."""
-        used = self._branches.mask(positions)
+        used = self.used(positions)
         keys, rows = np.unique(fingerprints(used), return_index=True)
         rows = rows[~self._is_tried(keys)]
         for skipped in self._skips:
             rows = rows[~self._is_tried(fingerprints(np.where(skipped, np.nan, positions[rows])))]
         return rows, used[rows]
 
-    def any_untried(self, rng: np.random.Generator) -> np.ndarray:
-        """A uniform draw from the untried positions, or from all once every one is tried."""
+    def any_untried(self, rng: np.random.Generator) -> np.ndarray | None:
+        """A uniform draw from the untried positions, if one is found."""
         if self.grid.size <= _LARGEST_LISTED_GRID:
             positions = self.snap(self.grid.every_position())
         else:
             positions = self.snap(rng.random((_LAST_DRAWS, len(self.grid))))
         rows = self.untried(positions)[0]
-        return positions[rng.choice(rows) if len(rows) else rng.integers(len(positions))]
+        return positions[rng.choice(rows)] if len(rows) else None
 
 
 def _set_aside(observations: Observations, gained: list[int]) -> Observations:

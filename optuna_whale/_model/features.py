@@ -9,22 +9,28 @@ from optuna_whale._model.grid import Grid, clipped
 # In magnified ranges. Main effects level off beyond their reach, or their variance would grow
 # without end and draw every trial away; and distances are capped to keep their precision.
 _TREND_REACH, _FARTHEST = 0.75, 100.0
+# With more choices than this, only those seen get an indicator, and the others share one.
+_MOST_CHOICES = 32
 
 
 class Features:
     """Numbers are centred and magnified by `zoom`; each category gets an indicator."""
 
-    def __init__(self, grid: Grid, centre: float | np.ndarray = 0.5, zoom: float = 1.0) -> None:
-        widths = np.where(grid.categorical, grid.levels, 1).astype(int)
+    def __init__(
+        self, grid: Grid, seen: np.ndarray, centre: float | np.ndarray = 0.5, zoom: float = 1.0
+    ) -> None:
+        middles = list((centre + np.zeros(len(grid)))[:, None])
+        self._crowded = np.flatnonzero(grid.categorical & (grid.levels > _MOST_CHOICES))
+        for j in np.flatnonzero(grid.categorical):
+            middles[j] = (np.arange(min(grid.levels[j], _MOST_CHOICES)) + 0.5) / grid.levels[j]
+        for j in self._crowded:
+            middles[j] = np.append(np.unique(seen[np.isfinite(seen[:, j]), j]), np.inf)
         #: The coordinate that each feature belongs to.
-        self.owners = np.repeat(np.arange(len(grid)), widths)
+        self.owners = np.repeat(np.arange(len(grid)), [len(each) for each in middles])
         self._indicator = grid.categorical[self.owners]
         self._any_indicator = bool(grid.categorical.any())
-        self._half_cell = 0.5 / widths[self.owners]
-        index = np.arange(len(self.owners)) - (widths.cumsum() - widths)[self.owners]
-        cell = (2 * index + 1) * self._half_cell
-        self._centre = np.where(self._indicator, cell, (centre + np.zeros(len(grid)))[self.owners])
-        self._zoom = zoom
+        self._half_cell = 0.5 / grid.levels[self.owners]
+        self._centre, self._zoom = np.concatenate(middles), zoom
         self._numbers = np.flatnonzero(~self._indicator)
         self._norm = 1 / np.sqrt(len(grid))
 
@@ -32,8 +38,11 @@ class Features:
         """The features that distances are measured on, and a basis for main effects."""
         if self._any_indicator:
             offset = positions[:, self.owners] - self._centre
-            chosen = np.sqrt(0.5) * (np.abs(offset) < self._half_cell)
-            features = np.where(self._indicator, chosen, self._zoom * offset)
+            chosen = np.abs(offset) < self._half_cell
+            for j in self._crowded:
+                (own,) = (self.owners == j).nonzero()
+                chosen[:, own[-1]] = np.isfinite(positions[:, j]) & ~chosen[:, own].any(axis=1)
+            features = np.where(self._indicator, np.sqrt(0.5) * chosen, self._zoom * offset)
         else:
             features = self._zoom * (positions - self._centre)
         features[np.isnan(features)] = 0

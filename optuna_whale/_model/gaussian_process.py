@@ -15,7 +15,9 @@ _JITTER = 1e-9
 # few trials from ruling a parameter out; wide ones learn its importance sooner.
 _SCALE_PRIOR, _SHARED_SCALE_WIDTH = (0.2, 1.0), 0.7
 _VARIANCE_PRIORS = [(0.0, 1.0), (-2.0, 1.5), (-6.0, 2.5)]
-_MOST_FITTING_STEPS = 18
+_MOST_FITTING_STEPS, _THOROUGH_STEPS = 18, 60
+# In deviations of its prior.
+_NOISY_START = 1.7
 
 
 @dataclass(frozen=True)
@@ -102,17 +104,30 @@ def _negative_log_likelihood(
     return white @ white / 2 - np.log(root.diagonal()).sum(), gradient
 
 
-def fit_kernel(data: TrainingSet, owners: np.ndarray) -> Kernel:
+def fit_kernel(data: TrainingSet, owners: np.ndarray, *, thorough: bool = False) -> Kernel:
     """The most probable kernel; `owners` says which coordinate each feature belongs to.
 
     The result is remembered under the data's own bytes, so remembering can change no answer.
+    `thorough` also starts from much noise, and takes more steps.
     """
-    table = np.column_stack([data.targets, data.noise_variance, data.features, data.effects])
-    return _fit_kernel(table.tobytes(), len(table), tuple(owners.tolist()))
+    # Indicators of choices that these rows lack make no difference, but would spoil the cache.
+    used = data.features.any(axis=0) | np.append(True, np.diff(owners) > 0)
+    columns = [data.features[:, used], data.effects[:, data.effects.any(axis=0)]]
+    table = np.column_stack([data.targets, data.noise_variance, *columns])
+    key = table.tobytes(), len(table), tuple(owners[used].tolist())
+    starts = (
+        [(0.0, _THOROUGH_STEPS), (_NOISY_START, _THOROUGH_STEPS)]
+        if thorough
+        else [(0.0, _MOST_FITTING_STEPS)]
+    )
+    value, theta = min((_fit_kernel(*key, *start) for start in starts), key=lambda fit: fit[0])
+    return replace(_unpack(theta, owners), negative_log_posterior=value)
 
 
 @lru_cache(maxsize=32)
-def _fit_kernel(raw: bytes, rows: int, feature_owners: tuple[int, ...]) -> Kernel:
+def _fit_kernel(
+    raw: bytes, rows: int, feature_owners: tuple[int, ...], noise_start: float, steps: int
+) -> tuple[float, np.ndarray]:
     table, owners = np.frombuffer(raw).reshape(rows, -1), np.array(feature_owners)
     features, effects = np.hsplit(table[:, 2:], [len(owners)])
     data = TrainingSet(features, effects, table[:, 0], table[:, 1])
@@ -134,20 +149,20 @@ def _fit_kernel(raw: bytes, rows: int, feature_owners: tuple[int, ...]) -> Kerne
 
     v, negative_log_posterior, _ = fmin_l_bfgs_b(
         posterior,
-        np.zeros(d + 4),
+        noise_start * (np.arange(d + 4) == d + 2),
         bounds=[(-6, 6)] * (d + 4),
-        maxfun=_MOST_FITTING_STEPS,
+        maxfun=steps,
         pgtol=0.1,
         factr=1e12,
     )
-    return replace(_unpack(unwhiten(v), owners), negative_log_posterior=negative_log_posterior)
+    return negative_log_posterior, unwhiten(v)
 
 
 class GaussianProcess:
     """The posterior given a training set, around a prior mean of zero."""
 
     def __init__(self, data: TrainingSet, kernel: Kernel) -> None:
-        self._kernel = kernel
+        self.kernel = kernel
         self._points = data.features * kernel.scales
         self._effects = data.effects * kernel.additive
         covariance = self._covariance(data.features, data.effects)
@@ -159,16 +174,14 @@ class GaussianProcess:
         self.denoised = data.targets - noise * (self._white @ self._root)
 
     def _covariance(self, features: np.ndarray, effects: np.ndarray) -> np.ndarray:
-        covariance = _matern(distances(features * self._kernel.scales, self._points))
-        covariance *= self._kernel.signal
+        covariance = _matern(distances(features * self.kernel.scales, self._points))
+        covariance *= self.kernel.signal
         covariance += effects @ self._effects.T
         return covariance
 
     def predict(self, features: np.ndarray, effects: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The mean and deviation of the noiseless value."""
         white = self._covariance(features, effects) @ self._root.T
-        prior = self._kernel.signal + self._kernel.additive * np.einsum(
-            "ij,ij->i", effects, effects
-        )
+        prior = self.kernel.signal + self.kernel.additive * np.einsum("ij,ij->i", effects, effects)
         variance = prior - np.einsum("ij,ij->i", white, white)
         return white @ self._white, np.sqrt(np.maximum(variance, 1e-14))

@@ -91,35 +91,24 @@ class Observations:
         eligible = self.complete & ~self.outside & (self.source == 0)
         return eligible & ~(self.constraints > 0).any(axis=1) if self.constraints.size else eligible
 
-    @cached_property
-    def pruned_rank(self) -> np.ndarray:
-        """0 for a complete row. Pruned rows follow, the most promising first, then failed ones.
-
-        Lasting longer counts first, and then the last loss. Equal rows share the higher rank.
-        """
-        ranks = np.where(self.complete, 0, np.count_nonzero(~self.complete))
-        (pruned,) = (self.state == State.PRUNED.value).nonzero()
-        if len(pruned):
-            ends = [(-curve.steps[-1], curve.losses[-1]) for curve in self.curves[pruned]]
-            keys = np.array(ends, [("step", float), ("loss", float)])
-            ranks[pruned] = np.sort(keys).searchsorted(keys, side="right")
-        return ranks
-
     def rank_scores(self, rng: np.random.Generator) -> np.ndarray:
         """A finite score per row, lower for better. `rng` weighs several objectives.
 
         Eligible rows come first, then infeasible, out-of-range, pruned and failed ones.
         """
-        loss = self.losses[:, 0] if self.losses.shape[1] == 1 else self._scalarised(rng)
+        loss = self.scalarised(rng)
         if self.eligible.all():
             return loss
         violation = np.nansum(np.maximum(self.constraints, 0), axis=1)
-        order = np.lexsort((loss, violation, self.outside | (self.source > 0), self.pruned_rank))
+        order = np.lexsort((loss, violation, self.outside | (self.source > 0), self.state))
         ranks = np.empty(len(order))
         ranks[order] = np.arange(len(order))
         return ranks
 
-    def _scalarised(self, rng: np.random.Generator) -> np.ndarray:
+    def scalarised(self, rng: np.random.Generator) -> np.ndarray:
+        """One loss per row: several objectives are blended with random weights."""
+        if self.losses.shape[1] == 1:
+            return self.losses[:, 0]
         known = self.losses[self.eligible if self.eligible.any() else self.complete]
         if not len(known):
             return self.losses[:, 0]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,7 +10,14 @@ from functools import cache
 
 from threadpoolctl import ThreadpoolController
 
-_BLAS_LOCK = threading.Lock()
+_BLAS_LOCK = threading.RLock()
+if hasattr(os, "register_at_fork"):
+    # A fork waits for the model, so that its child gets a free lock and its own threads back.
+    os.register_at_fork(
+        before=_BLAS_LOCK.acquire,
+        after_in_parent=_BLAS_LOCK.release,
+        after_in_child=_BLAS_LOCK.release,
+    )
 
 
 @cache

@@ -8,10 +8,14 @@ from functools import partial
 
 import numpy as np
 
+from optuna_whale._model.curves import predicted_losses
 from optuna_whale._model.observations import Observations
 
-# The noise variance given to the imputed target of a pruned or failed trial.
-_IMPUTED_VARIANCE = 0.1
+# The noise variances of imputed targets. A failure says little of the values next to it, and has a
+# model of its own.
+_PRUNED_VARIANCE, _FAILED_VARIANCE = 0.1, 0.1
+_BEST_PRUNED = 0.2
+_WIDEST = 1e12
 # Losses above this quantile are compressed. Lower attends more to the best trials, and less to the
 # trends that the others show. One objective gets the knee that explains its losses better; a front
 # spans much of each objective, so it needs a high one.
@@ -58,44 +62,47 @@ def constraint_warps(observations: Observations) -> list[Warp]:
     return [*found, _failure] if observations.failed.any() else found
 
 
-def _objective(observations: Observations, column: int, knee: float) -> Targets:
+def log_warp(losses: np.ndarray, knee: float) -> tuple[np.ndarray, float, float]:
     """Losses on a log-like scale, which keeps a few awful trials from hiding the good ones.
 
-    The worst becomes 0, the surrogate's prior mean, so that unknown places look unpromising.
+    The worst becomes 0, the prior mean, so that unknown places look unpromising. Also returns the
+    deviation that was divided out, and the negative log Jacobian.
     """
-    complete = observations.complete
-    losses = observations.losses[complete, column]
-    warped, spread, negative_log_jacobian = np.zeros(len(losses)), 1.0, 0.0
-    if len(losses) and (excess := losses - losses.min()).any():
-        ordered = np.sort(excess)
-        offset = ordered[round(knee * (len(ordered) - 1))] or ordered[ordered > 0][0]
-        warped = np.log(excess + offset)
-        spread = warped.std()
-        negative_log_jacobian = warped.sum() + len(warped) * np.log(spread)
-        warped = (warped - warped.max()) / spread
+    if not len(losses) or not (excess := losses - losses.min()).any():
+        return np.zeros(len(losses)), 1.0, 0.0
+    ordered = np.sort(excess)
+    offset = ordered[round(knee * (len(ordered) - 1))] or ordered[ordered > 0][0]
+    # Relative to the knee first, so that the losses' units do not even change the rounding much.
+    warped = np.log1p(np.minimum(excess, _WIDEST * float(offset)) / offset)
+    spread = warped.std()
+    stretch = warped.sum() + len(warped) * (np.log(spread) + np.log(offset))
+    return (warped - warped.max()) / spread, spread, stretch
+
+
+def _objective(observations: Observations, column: int, knee: float) -> Targets:
+    complete, losses = observations.complete, observations.losses[:, column]
+    pruned = ~complete & ~observations.failed
+    if pruned.any():
+        guesses, losses = predicted_losses(observations), losses.copy()
+        # A pruned trial never looks better than the good complete ones.
+        losses[pruned] = (
+            np.maximum(guesses, np.quantile(losses[complete], _BEST_PRUNED))
+            if complete.any()
+            else guesses
+        )
+    known = ~np.isnan(losses)
+    warped, spread, stretch = log_warp(losses[known], knee)
 
     def unwarp(targets: np.ndarray) -> np.ndarray:
         return np.exp(np.minimum(spread * targets, 20))
 
-    if len(warped) == len(complete):
-        return Targets(
-            warped,
-            np.zeros(len(warped)),
-            unwarp=unwarp,
-            negative_log_jacobian=negative_log_jacobian,
-        )
-    # Pruned trials fill the range from the median to the worst, in order; failed ones end it.
-    middle = np.median(warped) if len(warped) else -1.0
-    worst = max(warped.max(initial=middle), middle + 1)
-    share = observations.pruned_rank[~complete] / np.count_nonzero(~complete)
-    values = np.empty(len(complete))
-    values[complete], values[~complete] = warped, middle + share * (worst - middle)
-    return Targets(
-        values,
-        _IMPUTED_VARIANCE * ~complete,
-        unwarp=unwarp,
-        negative_log_jacobian=negative_log_jacobian,
+    # The others count as the worst, and as clearly worse than the usual trial.
+    values = np.full(
+        len(losses), max(np.median(warped) + 1, 0) if len(warped) and not known.all() else 0.0
     )
+    values[known] = warped
+    variance = np.where(observations.failed, _FAILED_VARIANCE, _PRUNED_VARIANCE * pruned)
+    return Targets(values, variance, unwarp=unwarp, negative_log_jacobian=stretch)
 
 
 def _constraint(observations: Observations, columns: slice) -> Targets:

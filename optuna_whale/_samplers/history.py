@@ -7,42 +7,41 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from itertools import pairwise
 
 import numpy as np
-from optuna.distributions import BaseDistribution, FloatDistribution
+from optuna.distributions import BaseDistribution
 from optuna.trial import FrozenTrial, TrialState
 
+from optuna_whale._model.candidates import DependentGrid
 from optuna_whale._model.observations import LearningCurve, Observations, State, lies_outside
 from optuna_whale._samplers import storage
+from optuna_whale._samplers.ranges import Ranges
 from optuna_whale._samplers.space import Space, trial_position
 
-# A range that lasts fewer trials than this, on average, is taken to depend on other parameters.
-_SHORTEST_LASTING_RANGE = 10
-# Values are capped here so that their differences and squares stay finite.
-_LARGEST = 1e150
-_UNIT = FloatDistribution(0, 1)
+# Values are capped here so that their sums and differences stay finite.
+_LARGEST = 1e305
 
 
 class History:
-    """Row `i` of every array belongs to trial number `i`."""
+    """Row `i` of every array belongs to the study's `i`th trial, whatever its number."""
 
     def __init__(self, signs: Sequence[int]) -> None:
-        self._signs = signs
+        self.signs = signs
         self._trials: list[FrozenTrial] = []
         self._unfinished: list[int] = []
-        self._last_finished: FrozenTrial | None = None
-        self._ranges: dict[str, BaseDistribution] = {}
-        self._varying: dict[str, dict[int, BaseDistribution]] = {}
+        self._last_finished: int | None = None
+        self._ranges = Ranges()
         self._constraints: list[str] = []
         self._retried: set[int] = set()
-        self.space = Space({})
-        #: Parameters whose range follows other parameters; each trial's own range is their [0, 1].
-        self.floating: set[str] = set()
+        self.space = self._ranges.space
         self._allocate(0)
 
+    @property
+    def floating(self) -> set[str]:
+        return self._ranges.floating
+
     def _allocate(self, rows: int) -> None:
-        sizes = len(self.space.names), len(self._signs), len(self._constraints)
+        sizes = len(self.space.names), len(self.signs), len(self._constraints)
         self._rows = Observations.blank(rows, *sizes)
         self._informative = np.zeros(rows, bool)
 
@@ -50,9 +49,10 @@ class History:
         """Whether `trials` are the ones read so far, and perhaps more."""
         if not self._trials or len(trials) < len(self._trials):
             return False
-        if (known := self._last_finished) is None:
-            return trials[0] == self._trials[0]
-        return trials[known.number] is known or trials[known.number] == known
+        last = len(self._trials) - 1
+        known = self._last_finished or 0
+        same = trials[known] is self._trials[known] or trials[known] == self._trials[known]
+        return same and storage.is_same_trial(trials[last], self._trials[last])
 
     def update(self, trials: list[FrozenTrial]) -> None:
         new = range(len(self._trials), len(trials))
@@ -61,22 +61,18 @@ class History:
         self._unfinished = [
             i for i in (*self._unfinished, *new) if not trials[i].state.is_finished()
         ]
-        constraints, news = set(self._constraints), False
+        constraints = set(self._constraints)
         for i in changed:
             trial = trials[i]
             if trial.state.is_finished():
-                self._last_finished = trial
+                self._last_finished = i
                 constraints.update(trial.constraints)
-            self._retried.update(
-                n
-                for n in storage.retried_numbers(trial)
-                if n < i and trials[n].state == TrialState.FAIL
-            )
-            news |= self._note_ranges(trial)
+            if numbers := storage.retried_numbers(trial):
+                failed = (j for j in range(i) if trials[j].state == TrialState.FAIL)
+                self._retried.update(j for j in failed if trials[j].number in numbers)
         layout = (self.space, self.floating, self._constraints)
-        if news:
-            self._choose_space()
-        self._constraints = sorted(constraints)
+        self._ranges.update(trials, changed)
+        self.space, self._constraints = self._ranges.space, sorted(constraints)
         self._write(changed, layout != (self.space, self.floating, self._constraints))
 
     def adopt(self, distributions: Mapping[str, BaseDistribution]) -> None:
@@ -84,55 +80,25 @@ class History:
         self.space = Space({**self.space.distributions, **distributions})
         self._write([], True)
 
-    def _note_ranges(self, trial: FrozenTrial) -> bool:
-        """Record the trial's ranges; says whether they can change the space."""
-        news = False
-        for name, distribution in trial.distributions.items():
-            if name in self._varying:
-                self._varying[name][trial.number] = distribution
-                news = True
-            elif name not in self._ranges:
-                self._ranges[name] = distribution
-                news = True
-            elif distribution != self._ranges[name]:
-                self._varying[name] = {
-                    t.number: t.distributions[name] for t in self._trials if name in t.distributions
-                }
-                news = True
-        return news
-
-    def _choose_space(self) -> None:
-        latest, self.floating = dict(self._ranges), set()
-        for name, by_trial in self._varying.items():
-            ranges = [by_trial[number] for number in sorted(by_trial)]
-            switches = [i for i, (a, b) in enumerate(pairwise(ranges), 1) if a != b]
-            latest[name] = ranges[-1]
-            if len(switches) > 1 and switches[-1] < _SHORTEST_LASTING_RANGE * len(switches):
-                self.floating.add(name)
-                latest[name] = _UNIT
-        latest = {name: d for name, d in latest.items() if not d.single()}
-        if latest != self.space.distributions:
-            self.space = Space(latest)
-
-    def _write(self, numbers: Sequence[int], everything: bool) -> None:
+    def _write(self, places: Sequence[int], everything: bool) -> None:
         if everything or len(self._trials) > len(self._rows):
             self._allocate(2 * len(self._trials) + 128)
-            numbers = range(len(self._trials))
-        for number in numbers:
-            if self._trials[number].params:
-                self._write_row(self._trials[number])
+            places = range(len(self._trials))
+        for place in places:
+            self._write_row(place, self._trials[place])
 
-    def position(self, trial: FrozenTrial) -> np.ndarray:
-        params = trial.params
+    def position(self, trial: FrozenTrial, params: Mapping[str, object]) -> np.ndarray:
         if self.floating:
             own = trial_position(trial)
-            params = params | {name: own[name] for name in self.floating if name in own}
+            params = {k: v for k, v in params.items() if k not in self.floating} | {
+                name: own[name] for name in self.floating if name in own
+            }
         return self.space.encode(params)
 
-    def _write_row(self, trial: FrozenTrial) -> None:
-        rows, i = self._rows, trial.number
-        rows.positions[i] = position = self.position(trial)
-        if not trial.state.is_finished():
+    def _write_row(self, i: int, trial: FrozenTrial) -> None:
+        rows = self._rows
+        rows.positions[i] = position = self.position(trial, trial.params)
+        if not trial.state.is_finished() or not trial.params:
             return
         self._informative[i] = True
         rows.outside[i] = lies_outside(position)
@@ -145,11 +111,11 @@ class History:
 
     def _outcome(self, trial: FrozenTrial) -> tuple[State, list[float] | float]:
         if trial.state == TrialState.COMPLETE:
-            losses = [s * v for s, v in zip(self._signs, trial.values, strict=True)]
+            losses = [s * v for s, v in zip(self.signs, trial.values, strict=True)]
             if math.inf not in losses:
                 return State.COMPLETE, [min(max(loss, -_LARGEST), _LARGEST) for loss in losses]
         last = trial.intermediate_values.get(trial.last_step, math.nan)  # type: ignore[arg-type]
-        if trial.state == TrialState.PRUNED and not math.isnan(last):
+        if trial.state == TrialState.PRUNED and math.isfinite(last):
             return State.PRUNED, math.nan
         return State.FAILED, math.nan
 
@@ -157,20 +123,31 @@ class History:
         if not trial.intermediate_values:
             return None
         steps, values = np.array(sorted(trial.intermediate_values.items()), float).T
-        return LearningCurve(steps, self._signs[0] * values)
+        return LearningCurve(steps, self.signs[0] * values)
 
     def finished(self) -> tuple[Observations, np.ndarray]:
-        """The finished trials that have parameters, and their numbers."""
+        """The finished trials that have parameters, and their places."""
         if self._retried:
             # An interrupted trial that is run again says nothing of its position.
             self._informative[list(self._retried)] = False
-        (numbers,) = self._informative.nonzero()
-        unbroken = not len(numbers) or numbers[-1] == len(numbers) - 1
-        return self._rows[slice(len(numbers)) if unbroken else numbers], numbers
+        (places,) = self._informative.nonzero()
+        unbroken = not len(places) or places[-1] == len(places) - 1
+        return self._rows[slice(len(places)) if unbroken else places], places
 
-    def running(self, besides: int) -> np.ndarray:
-        numbers = [i for i in self._unfinished if i != besides and self._trials[i].params]
-        return self._rows.positions[numbers]
+    def running(self, besides: FrozenTrial) -> np.ndarray:
+        """Where the other running trials are, or are headed if they have yet to ask for a value."""
+        rows = []
+        for i in self._unfinished:
+            trial, position = self._trials[i], self._rows.positions[i]
+            if plan := storage.read_plan(trial):
+                planned = [plan.get(name, math.nan) for name in self.space.names]
+                position = np.where(np.isnan(position), planned, position)
+            if (plan or trial.params) and not storage.is_same_trial(trial, besides):
+                rows.append(position)
+        return np.reshape(rows, (len(rows), len(self.space.names)))
+
+    def dependent_grids(self) -> list[DependentGrid]:
+        return self._ranges.dependent_grids(self._trials, self._rows.positions)
 
     def latest_params(self) -> dict[str, object]:
         return next((t.params for t in reversed(self._trials) if t.params), {})

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import os
 import secrets
 import threading
 import zlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
+from weakref import WeakSet
 
 import numpy as np
 from optuna import Study
@@ -16,11 +18,12 @@ from optuna.distributions import BaseDistribution
 from optuna.samplers import BaseSampler
 from optuna.trial import FrozenTrial
 
-from optuna_whale._checks import require_choice, require_int
+from optuna_whale._checks import require, require_choice, require_int
 from optuna_whale._model.candidates import CandidateFilter
 from optuna_whale._samplers import storage
 from optuna_whale._samplers.directions import signs
 from optuna_whale._samplers.history import History
+from optuna_whale._samplers.ranges import differs
 from optuna_whale._samplers.space import Space
 from optuna_whale._swarm.guided import propose
 from optuna_whale._swarm.moves import Move
@@ -32,6 +35,9 @@ from optuna_whale._swarm.unguided import next_position
 # Plans are dropped when their trials end, unless another process ends them; this bounds the rest.
 _MOST_PLANS = 1024
 _CACHES = ("_lock", "_history", "_read_for", "_plans")
+
+# Arguments of TPESampler for things that these samplers always do, or never need.
+_ALWAYS_SO = ("multivariate", "group", "constant_liar", "warn_independent_sampling")
 
 _TrialKey = tuple[str, int, Any]
 
@@ -46,29 +52,63 @@ class _Plan:
 
 
 @lru_cache(maxsize=1024)
-def _start_column(seed: int, name: str, generation: int, strategy: Strategy) -> list[float]:
-    """One parameter's start for a whole pod. It needs no knowledge of the other parameters."""
-    rng = np.random.default_rng([seed, generation, zlib.crc32(name.encode()), 1])
-    return start(rng, 1, strategy)[:, 0].tolist()
+def _start_column(seed: int, name: str, batch: int, size: int, strategy: Strategy) -> list[float]:
+    """One parameter's start for `size` trials. It needs no knowledge of the other parameters."""
+    rng = np.random.default_rng([seed, batch, zlib.crc32(name.encode()), 1])
+    return start(rng, size, 1, strategy)[:, 0].tolist()
+
+
+_SAMPLERS: WeakSet[PodSampler] = WeakSet()
+
+
+def _forget_after_fork() -> None:
+    """A thread that was sampling is not copied, and would never release its lock."""
+    for sampler in list(_SAMPLERS):
+        sampler._forget()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_after_fork)
 
 
 class PodSampler(BaseSampler):
     def __init__(
-        self, *, n_trials: int | None, seed: int | None, annotate: bool, **parts: Any
+        self,
+        *,
+        n_trials: int | None,
+        n_startup_trials: int | None,
+        seed: int | None,
+        annotate: bool,
+        constraints_func: Callable[[FrozenTrial], Sequence[float]] | None,
+        **parts: Any,
     ) -> None:
+        for name in _ALWAYS_SO:
+            require_choice(name, parts.pop(name), (True, False, None))
         self._strategy = Strategy(**parts)
         require_int("n_trials", n_trials, 1, optional=True)
+        require_int("n_startup_trials", n_startup_trials, 0, optional=True)
         require_int("seed", seed, 0, optional=True)
         require_choice("annotate", annotate, (True, False))
+        usable = constraints_func is None or callable(constraints_func)
+        require(usable, "constraints_func", constraints_func, "a function of a trial")
         self._n_trials, self._seed, self._annotate = n_trials, seed, annotate
+        self._constraints_func = constraints_func
+        self._startup = (
+            self._strategy.population_size if n_startup_trials is None else n_startup_trials
+        )
         self._entropy = secrets.randbits(64)
         self._forget()
+
+    def reseed_rng(self) -> None:
+        """With a seed there is nothing to do: each trial's draws follow from its number."""
+        self._entropy = secrets.randbits(64)
 
     def _forget(self) -> None:
         self._lock = threading.RLock()
         self._history: History | None = None
         self._read_for: _TrialKey | None = None
         self._plans: dict[_TrialKey, _Plan] = {}
+        _SAMPLERS.add(self)
 
     def __getstate__(self) -> dict[str, Any]:
         return {k: v for k, v in vars(self).items() if k not in _CACHES}
@@ -133,11 +173,15 @@ class PodSampler(BaseSampler):
     def after_trial(self, study: Study, trial: FrozenTrial, state: Any, values: Any) -> None:
         with self._lock:
             self._plans.pop(_key(study, trial), None)
+        if self._constraints_func is not None:
+            storage.write_constraints(study, trial, state, self._constraints_func)
 
     def _read(self, study: Study, trial: FrozenTrial) -> History:
         trials = storage.all_trials(study)
-        if self._history is None or not self._history.continues_into(trials):
+        known = self._history
+        if known is None or known.signs != signs(study) or not known.continues_into(trials):
             self._history = History(signs(study))
+        assert self._history is not None
         self._history.update(trials)
         self._read_for = _key(study, trial)
         return self._history
@@ -149,8 +193,9 @@ class PodSampler(BaseSampler):
         return self._entropy + zlib.crc32(study.study_name.encode())
 
     def _start(self, study: Study, trial: FrozenTrial, name: str) -> float:
-        generation, whale = divmod(trial.number, self._strategy.population_size)
-        return _start_column(self._study_seed(study), name, generation, self._strategy)[whale]
+        size = self._startup if self._startup > 1 else self._strategy.population_size
+        batch, row = divmod(trial.number, size)
+        return _start_column(self._study_seed(study), name, batch, size, self._strategy)[row]
 
     def _plan(
         self,
@@ -165,7 +210,7 @@ class PodSampler(BaseSampler):
             history.adopt(news)
             self._history = None
         space, strategy = history.space, self._strategy
-        observations, numbers = history.finished()
+        observations, places = history.finished()
         if strategy.mode == "classic" and (
             len(study.directions) > 1 or observations.constraints.size
         ):
@@ -181,18 +226,20 @@ class PodSampler(BaseSampler):
 
         found = None
         if space.names and strategy.mode == "guided":
-            pinned = space.encode(fixed | storage.enqueued_params(trial) | trial.params)
-            candidates = CandidateFilter(
-                space.grid, observations, history.running(trial.number), pinned
-            )
+            pinned = history.position(trial, fixed | storage.enqueued_params(trial) | trial.params)
+            pending, dependent = history.running(trial), history.dependent_grids()
+            candidates = CandidateFilter(space.grid, observations, pending, pinned, dependent)
             found = propose(
-                rng, candidates, FirstDesign(strategy.population_size, starting), progress, strategy
+                rng, candidates, FirstDesign(self._startup, starting), progress, strategy
             )
-        elif space.names:
+        elif space.names and trial.number >= self._startup:
             found = next_position(
-                rng, space.grid, observations, numbers, trial.number, progress, strategy
+                rng, space.grid, observations, places, trial.number, progress, strategy
             )
         position, move = found or (starting(), Move.START)
+        if strategy.mode == "guided" and len(space.names) > 1:
+            # A trial may ask for one value and then load its data. Others must know the rest.
+            storage.write_plan(study, trial, dict(zip(space.names, position.tolist(), strict=True)))
         self._label(study, trial, move.name.lower())
         self._plans[_key(study, trial)] = plan = _Plan(space, position, history.floating)
         if len(self._plans) > _MOST_PLANS:
@@ -213,7 +260,7 @@ def _unforeseen(
     return {
         name: d
         for name, d in ranges.items()
-        if name not in seen.floating and known.get(name) is not d and known.get(name) != d
+        if name not in seen.floating and (name not in known or differs(known[name], d))
     }
 
 

@@ -2,11 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
+
+from optuna.trial import FrozenTrial
 
 from optuna_whale._options import checking_keywords, keywords
 from optuna_whale._samplers.pod import PodSampler
+
+_ONLY_TPES = dict.fromkeys(
+    (
+        "consider_prior",
+        "prior_weight",
+        "consider_magic_clip",
+        "consider_endpoints",
+        "n_ei_candidates",
+        "gamma",
+        "weights",
+        "categorical_distance_func",
+    ),
+    "tunes the inner workings of TPESampler, which this sampler does not have: leave it out.",
+)
 
 
 class GSWhaleSampler(PodSampler):
@@ -30,9 +46,11 @@ class GSWhaleSampler(PodSampler):
     Args:
         mode: ``"guided"``; ``"swarm"``, which has no model; or ``"classic"``, the published
             equations, for one objective without constraints.
-        population_size: The number of whales, and of trials in the first design.
+        population_size: The number of whales.
         n_trials: A hint for the schedule. A study may run past it.
+        n_startup_trials: The trials that come before any is learned from; by default one per whale.
         seed: Makes the study repeatable. Workers may share one.
+        constraints_func: Gives a finished trial's constraint values, which are met at or below 0.
         annotate: Whether to write each trial's generation, whale and move as user attributes.
         a_max: The convergence factor ``a`` at the start.
         spiral_probability: The chance of a spiral move.
@@ -52,19 +70,25 @@ class GSWhaleSampler(PodSampler):
         levy_beta: The exponent of a Lévy flight's tail.
         levy_scale: The size of a Lévy flight.
         candidates: ``"moves"``, or ``"uniform"`` to give the model uniform points only.
+        multivariate: TPE's, and not needed: the parameters are always modelled together.
+        group: TPE's, and not needed: conditional parameters are always learned.
+        constant_liar: TPE's, and not needed: running trials are always given room.
+        warn_independent_sampling: TPE's, and not needed: there is nothing to warn of.
 
     Raises:
         ValueError: If an option is unknown or out of range.
     """
 
-    @checking_keywords
+    @checking_keywords(_ONLY_TPES)
     def __init__(
         self,
         *,
         mode: str = "guided",
         population_size: int = 8,
         n_trials: int | None = None,
+        n_startup_trials: int | None = None,
         seed: int | None = None,
+        constraints_func: Callable[[FrozenTrial], Sequence[float]] | None = None,
         annotate: bool = True,
         a_max: float = 2.0,
         spiral_probability: float = 0.5,
@@ -82,6 +106,10 @@ class GSWhaleSampler(PodSampler):
         levy_beta: float = 1.5,
         levy_scale: float = 0.5,
         candidates: str = "moves",
+        multivariate: bool | None = None,
+        group: bool | None = None,
+        constant_liar: bool | None = None,
+        warn_independent_sampling: bool | None = None,
     ) -> None:
         super().__init__(**keywords(locals()))
 
@@ -100,9 +128,11 @@ class WhaleSampler(PodSampler):
     Args:
         mode: ``"guided"``; ``"swarm"``, which has no model; or ``"classic"``, the published
             equations, for one objective without constraints.
-        population_size: The number of whales, and of trials in the first design.
+        population_size: The number of whales.
         n_trials: A hint for the schedule. A study may run past it.
+        n_startup_trials: The trials that come before any is learned from; by default one per whale.
         seed: Makes the study repeatable. Workers may share one.
+        constraints_func: Gives a finished trial's constraint values, which are met at or below 0.
         annotate: Whether to write each trial's generation, whale and move as user attributes.
         a_max: The convergence factor ``a`` at the start.
         spiral_probability: The chance of a spiral move.
@@ -122,19 +152,25 @@ class WhaleSampler(PodSampler):
         levy_beta: The exponent of a Lévy flight's tail.
         levy_scale: The size of a Lévy flight.
         candidates: ``"moves"``, or ``"uniform"`` to give the model uniform points only.
+        multivariate: TPE's, and not needed: the parameters are always modelled together.
+        group: TPE's, and not needed: conditional parameters are always learned.
+        constant_liar: TPE's, and not needed: running trials are always given room.
+        warn_independent_sampling: TPE's, and not needed: there is nothing to warn of.
 
     Raises:
         ValueError: If an option is unknown or out of range.
     """
 
-    @checking_keywords
+    @checking_keywords(_ONLY_TPES)
     def __init__(
         self,
         *,
         mode: str = "guided",
         population_size: int = 8,
         n_trials: int | None = None,
+        n_startup_trials: int | None = None,
         seed: int | None = None,
+        constraints_func: Callable[[FrozenTrial], Sequence[float]] | None = None,
         annotate: bool = True,
         a_max: float = 2.0,
         spiral_probability: float = 0.5,
@@ -152,5 +188,9 @@ class WhaleSampler(PodSampler):
         levy_beta: float = 1.5,
         levy_scale: float = 0.5,
         candidates: str = "moves",
+        multivariate: bool | None = None,
+        group: bool | None = None,
+        constant_liar: bool | None = None,
+        warn_independent_sampling: bool | None = None,
     ) -> None:
         super().__init__(**keywords(locals()))

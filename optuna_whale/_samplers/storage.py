@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from optuna import Study, Trial
-from optuna.trial import FrozenTrial
+from optuna.samplers._base import _process_constraints_after_trial
+from optuna.trial import FrozenTrial, TrialState
+
+_PLAN = "whale:plan"
 
 
 def all_trials(study: Study) -> list[FrozenTrial]:
@@ -16,6 +20,27 @@ def all_trials(study: Study) -> list[FrozenTrial]:
 def write_user_attrs(study: Study, trial: FrozenTrial, attrs: dict[str, Any]) -> None:
     for key, value in attrs.items():
         study._storage.set_trial_user_attr(trial._trial_id, key, value)
+
+
+def is_same_trial(a: FrozenTrial, b: FrozenTrial) -> bool:
+    """Numbers repeat once rows have been deleted."""
+    return a._trial_id == b._trial_id
+
+
+def write_plan(study: Study, trial: FrozenTrial, position: dict[str, float]) -> None:
+    study._storage.set_trial_system_attr(trial._trial_id, _PLAN, [trial.number, position])
+
+
+def read_plan(trial: FrozenTrial) -> dict[str, float]:
+    """A retry inherits the attribute, but not the plan."""
+    number, position = trial.system_attrs.get(_PLAN, (None, {}))
+    return position if number == trial.number else {}
+
+
+def write_constraints(
+    study: Study, trial: FrozenTrial, state: TrialState, function: Callable[..., Sequence[float]]
+) -> None:
+    _process_constraints_after_trial(function, study, trial, state)
 
 
 def enqueued_params(trial: FrozenTrial) -> dict[str, Any]:

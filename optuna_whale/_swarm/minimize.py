@@ -119,7 +119,7 @@ def _generations(
     # The vector variant updates the leader after each whale.
     together = 1 if classic and strategy.coefficients == "vector" else active
     bounds, whales = (grid.low, grid.high), np.arange(size)
-    positions = grid.decode(start(rng, len(grid), strategy))
+    positions = grid.decode(start(rng, size, len(grid), strategy))
     losses = function(positions)
     yield
     for generation in range(1, generations):
@@ -151,7 +151,7 @@ def _guided_generations(
     positions, losses = np.empty((total, len(grid))), np.empty(total)
     for n in range(total):
         if n % size == 0:
-            starts = start(rng, len(grid), strategy)
+            starts = start(rng, size, len(grid), strategy)
         candidates = CandidateFilter(
             grid, Observations.of_losses(positions[:n], losses[:n]), positions[:0], free
         )

@@ -14,6 +14,9 @@ import numpy as np
 
 from optuna_whale._swarm.settings import Strategy
 
+# Higher ends a move nearer the bound that it would have crossed.
+_BOUNCE_POWER = 2.0
+
 
 class Move(IntEnum):
     ENCIRCLE = 0
@@ -22,6 +25,7 @@ class Move(IntEnum):
     LEVY = 3
     START = 4
     UNIFORM = 5
+    REPEAT = 6
 
 
 @dataclass(frozen=True)
@@ -118,6 +122,15 @@ def _perturb(
     if callable(strategy.perturbation):
         return strategy.perturbation(rng, x, best)
     return x + strategy.levy_scale * levy_steps(rng, x.shape, strategy.levy_beta) * (best - x)
+
+
+def bounce(rng: np.random.Generator, moved: np.ndarray, x: np.ndarray) -> np.ndarray:
+    """A move past 0 or 1 ends between the whale and that bound, where none then pile up."""
+    bound = np.minimum(np.maximum(moved, 0), 1)
+    inside = np.minimum(np.maximum(x, 0), 1)
+    return np.where(
+        bound == moved, moved, bound + (inside - bound) * rng.random(moved.shape) ** _BOUNCE_POWER
+    )
 
 
 def inherit_choices(

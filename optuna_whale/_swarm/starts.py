@@ -44,8 +44,7 @@ def tent(rng: np.random.Generator, whales: int, dimensions: int, peak: float) ->
     return chains
 
 
-def start(rng: np.random.Generator, dimensions: int, strategy: Strategy) -> np.ndarray:
-    whales = strategy.population_size
+def start(rng: np.random.Generator, whales: int, dimensions: int, strategy: Strategy) -> np.ndarray:
     if callable(strategy.start):
         return np.clip(strategy.start(rng, whales, dimensions), 0, 1)
     if strategy.start == "uniform":

@@ -8,7 +8,7 @@ import numpy as np
 
 from optuna_whale._model.grid import Grid, clipped
 from optuna_whale._model.observations import Observations
-from optuna_whale._swarm.moves import Move, Pod, inherit_choices, swim
+from optuna_whale._swarm.moves import Move, Pod, bounce, inherit_choices, swim
 from optuna_whale._swarm.schedules import convergence_factor
 from optuna_whale._swarm.settings import Strategy
 
@@ -26,15 +26,19 @@ def advance(
     progress: float,
     strategy: Strategy,
     bounds: tuple[Any, Any] = (0, 1),
-    least_steps: tuple[Any, ...] = (),
+    least_step: Any = 0.0,
+    bouncing: np.ndarray | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
     """One step of the whales at `ranks`, for a study and for `minimize` alike.
 
-    In swarm mode each distance has a floor, which shrinks with `a` to the sum of `least_steps`.
+    In swarm mode each distance has a floor, which shrinks with `a` to `least_step`. Moves are
+    clipped at the bounds, except in the `bouncing` coordinates.
     """
     (low, high), a = bounds, convergence_factor(progress, strategy)
-    floor = sum(least_steps, _FIRST_FLOOR * (a / strategy.a_max) ** 2 * (high - low))
+    floor = _FIRST_FLOOR * (a / strategy.a_max) ** 2 * (high - low) + least_step
     moved, moves = swim(rng, pod, ranks, a, strategy, 0.0 if strategy.mode == "classic" else floor)
+    if bouncing is not None:
+        moved = np.where(bouncing, bounce(rng, moved, pod.positions[ranks]), moved)
     return clipped(moved, low, high), moves
 
 
@@ -79,7 +83,13 @@ def next_position(
     failed = observations.failed
     ranks = rank.repeat(_DRAWS_AMONG_FAILURES) if failed.any() else rank
     moved, moves = advance(
-        rng, pod, ranks, progress, strategy, least_steps=(_LEAST_FLOOR, 0.5 / grid.levels)
+        rng,
+        pod,
+        ranks,
+        progress,
+        strategy,
+        least_step=_LEAST_FLOOR + 0.5 / grid.levels,
+        bouncing=None if classic else ~grid.stepped,
     )
     if not classic and grid.categorical.any():
         choices = pod.positions[:, grid.categorical]

@@ -26,7 +26,7 @@ class _Objective:
     _search: ClassVar[str]
     _most_weights: ClassVar[int]
 
-    @checking_keywords
+    @checking_keywords()
     def __init__(
         self,
         data: Any,

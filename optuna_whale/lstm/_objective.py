@@ -70,7 +70,7 @@ class LSTMObjective:
             fused.
     """
 
-    @checking_keywords
+    @checking_keywords()
     def __init__(
         self,
         X: Any,

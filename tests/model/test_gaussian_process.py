@@ -17,7 +17,7 @@ from optuna_whale._model.gaussian_process import (
 from optuna_whale._model.grid import Axis, Grid
 
 GRID = Grid([Axis(0, 1), Axis(0, 2, 1, categorical=True), Axis(1, 9, 1)])
-FEATURES = Features(GRID)
+FEATURES = Features(GRID, np.empty((0, 3)))
 
 
 def training_set(rng, rows):

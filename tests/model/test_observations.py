@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from optuna_whale._model.branches import Branches
 from optuna_whale._model.grid import Axis, Grid
 from optuna_whale._model.local_subset import MOST_ROWS, choose_subset
-from optuna_whale._model.observations import LearningCurve, Observations, State
+from optuna_whale._model.observations import Observations, State
 from optuna_whale._model.restarts import since_restart
 
 SQUARE = Grid([Axis(0, 1)] * 2)
@@ -19,8 +19,6 @@ def test_rows_rank_by_what_they_achieved():
     rows = Observations.of_losses(np.zeros((8, 1)), np.array([5, 6, 2, 1, 0, *[np.nan] * 3]))
     rows = replace(rows, constraints=np.array([[0, -1, 3, 0, 0, 0, 0, 0.0]]).T)
     rows.source[3], rows.outside[4], rows.state[5:7] = 1, True, State.PRUNED
-    rows.curves[5] = LearningCurve(np.array([0, 1.0]), np.array([8.0, 7]))
-    rows.curves[6] = LearningCurve(np.array([0.0]), np.array([9.0]))
     assert rows.eligible.nonzero()[0].tolist() == [0, 1]
     assert rows.rank_scores(np.random.default_rng(0)).argsort().tolist() == [0, 1, 2, 4, 3, 5, 6, 7]
 

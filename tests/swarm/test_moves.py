@@ -60,7 +60,9 @@ def test_tent_chains_run_down_each_dimension_and_never_die():
 
 def test_the_guided_start_puts_one_whale_in_each_stratum():
     strategy = make_strategy("gswoa", mode="guided", population_size=8)
-    strata = (start(np.random.default_rng(0), 5, strategy) * 8).astype(int)
+    strata = (start(np.random.default_rng(0), strategy.population_size, 5, strategy) * 8).astype(
+        int
+    )
     assert (np.sort(strata, axis=0) == np.arange(8)[:, None]).all()
 
 
