@@ -56,6 +56,28 @@ def time_case(dimensions: int, before: int, timed: int, seeds: int, on_disk: boo
     return spent
 
 
+_CHOICES = [f"choice {i}" for i in range(10_000)]
+ODD_SPACES = {
+    "10,000 choices, trials 1–100": (
+        lambda t: len(t.suggest_categorical("k", _CHOICES)) + t.suggest_float("x", 0, 1),
+        100,
+    ),
+    "A new name in each trial, trials 1–500": (
+        lambda t: sum(t.suggest_float(name, 0, 1) for name in ("x", "y", f"new {t.number}")),
+        500,
+    ),
+}
+
+
+def time_space(function, trials: int) -> dict:
+    spent = {}
+    for name in ("guided", "TPE"):
+        study, start = optuna.create_study(sampler=SAMPLERS[name](seed=0)), time.process_time()
+        study.optimize(function, trials)
+        spent[name] = 1e3 * (time.process_time() - start) / trials
+    return spent
+
+
 def time_minimize() -> dict:
     from mealpy import WOA, FloatVar
 
@@ -95,6 +117,10 @@ if __name__ == "__main__":
                 "swarm ÷ random": ms["swarm"] / ms["random"],
             }
             rows.append({"Study": label} | {k: f"{v:.2f}" for k, v in (ms | ratios).items()})
+        for i, (label, case) in enumerate(ODD_SPACES.items()):
+            ms = pages.cached(given.cache / f"overhead-odd-{i}.json", partial(time_space, *case))
+            ms["guided ÷ TPE"] = ms["guided"] / ms["TPE"]
+            rows.append({"Study": label} | {k: f"{v:.2f}" for k, v in ms.items()})
         pages.publish("overhead", rows)
     if "minimize" in given.only:
         ms = pages.cached(given.cache / "minimize.json", time_minimize)

@@ -6,6 +6,7 @@ import gc
 import warnings
 from functools import partial
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import optuna
@@ -16,6 +17,8 @@ from benchmarks.samplers.measures import Pair, hypervolumes, match, shown, win_r
 from benchmarks.samplers.problems import Problem, load_problems
 from benchmarks.samplers.studies import Budget, Runs, measure
 from optuna_whale import GSWhaleSampler, WhaleSampler
+from optuna_whale._samplers import pod
+from optuna_whale._swarm.starts import FirstDesign
 
 SUITES = ("tables", "noisy", "lcbench", "bbob", "conditional")
 CONTENDERS = {
@@ -37,8 +40,18 @@ REMOVALS = {
     "rank weight": {"rank_weight": False},
     "Lévy flights": {"perturbation": None},
 }
-# GPSampler takes 15 to 80 times as long per trial as the others.
-GP_SEEDS = 3
+# GPSampler takes 15 to 80 times as long per trial as the others. The modes without a model are
+# far enough behind to need fewer seeds.
+SEEDS = {"gp": 3} | {name: 10 for name in CONTENDERS if "-" in name}
+AWKWARD = (
+    "penalties",
+    "plateaus-huge",
+    "plateaus-infinite",
+    "plateaus-pruned",
+    "wilcoxon",
+    "hyperband",
+)
+NOISY = ("noisy-tables", "noisy-lcbench", "noisy-small")
 PEERS = ("tpe", "gp", "cmaes", "random", "nsga2")
 LONG = ("slice_localization", "vehicle", "126026", "f3-2d", "f8-5d", "f16-5d", "f21-10d", "f22-5d")
 
@@ -49,7 +62,7 @@ class Bench:
         self.single = [p for p in self.problems if p.suite in SUITES]
 
     def runs(self, name: str, problem: Problem, budget: Budget | None = None, make=None) -> Runs:
-        budget = budget or (Budget(seeds=GP_SEEDS) if name == "gp" else Budget())
+        budget = budget or Budget(SEEDS.get(name, Budget.seeds))
         cache = self.peer_cache if name in PEERS else self.cache
         return measure(cache, problem, name, make or CONTENDERS[name], budget)
 
@@ -137,7 +150,36 @@ class Bench:
                         name, problems, budget, partial(GSWhaleSampler, mode=mode, **options)
                     )
                     rows[-1][column] = with_interval(win_rate, pairs)
+        with mock.patch.object(pod, "FirstDesign", partial(FirstDesign, centred=False)):
+            pairs = self.pairs("gswhale-no-centre", problems, budget, GSWhaleSampler)
+        rows.append(
+            {"Removed": "the centre trial", "With the model": with_interval(win_rate, pairs)}
+        )
         pages.publish("ablation", rows)
+
+    def _row(self, suite: str) -> dict[str, str]:
+        pairs, held = (self.pairs("gswhale", self.suite(suite, h)) for h in (None, True))
+        return {
+            "Suite": suite,
+            "Problems": str(len(pairs)),
+            "Trials to match": with_interval(match, pairs),
+            "Win rate": with_interval(win_rate, pairs),
+            "Held out": shown(win_rate(held)),
+        }
+
+    def awkward(self) -> None:
+        pages.publish("awkward", map(self._row, AWKWARD))
+
+    def noise(self) -> None:
+        rows = []
+        for suite in NOISY:
+            ratios = []
+            for problem in self.suite(suite):
+                ours, tpe = (self.runs(name, problem).values for name in ("gswhale", "tpe"))
+                kept, luckiest = ours[:, -1].mean(axis=0) - min(ours.min(), tpe.min())
+                ratios.append(kept / luckiest if luckiest else 1)
+            rows.append(self._row(suite) | {"Regret over best_trial's": f"{np.median(ratios):.2f}"})
+        pages.publish("noise", rows)
 
     def regimes(self) -> None:
         long = [p for p in self.single if p.name in LONG and p.suite != "noisy"]
@@ -183,7 +225,7 @@ class Bench:
 if __name__ == "__main__":
     given = pages.arguments(
         __doc__,
-        ["default", "regimes", "fronts", "peers", "ablation"],
+        ["default", "awkward", "noise", "regimes", "fronts", "peers", "ablation"],
         packages=["_model", "_swarm", "_samplers"],
     )
     optuna.logging.set_verbosity(optuna.logging.ERROR)

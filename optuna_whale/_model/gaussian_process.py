@@ -10,14 +10,31 @@ from scipy.linalg import lapack
 from scipy.optimize import fmin_l_bfgs_b
 
 _JITTER = 1e-9
-# Normal priors, as (mean, deviation), on logarithms: of each coordinate's inverse squared length
-# scale, and of the variances of the signal, the main effects and the noise. Narrow priors keep a
-# few trials from ruling a parameter out; wide ones learn its importance sooner.
-_SCALE_PRIOR, _SHARED_SCALE_WIDTH = (0.2, 1.0), 0.7
-_VARIANCE_PRIORS = [(0.0, 1.0), (-2.0, 1.5), (-6.0, 2.5)]
-_MOST_FITTING_STEPS, _THOROUGH_STEPS = 18, 60
-# In deviations of its prior.
-_NOISY_START = 1.7
+
+
+@dataclass(frozen=True)
+class Prior:
+    """Normal priors, as (mean, deviation), on logarithms, and how hard to look for the mode.
+
+    Narrow priors keep a few trials from ruling a parameter out; wide ones learn its importance
+    sooner.
+
+    Attributes:
+        scale: Of each coordinate's inverse squared length scale.
+        shared_width: The deviation of a shift of all those together.
+        noise_starts: Where each search for the mode starts, in deviations of the noise's prior.
+    """
+
+    scale: tuple[float, float] = (0.2, 1.0)
+    shared_width: float = 0.7
+    signal: tuple[float, float] = (0.0, 1.0)
+    additive: tuple[float, float] = (-2.0, 1.5)
+    noise: tuple[float, float] = (-6.0, 2.5)
+    noise_starts: tuple[float, ...] = (0.0,)
+    most_steps: int = 18
+
+
+_USUAL_PRIOR = Prior()
 
 
 @dataclass(frozen=True)
@@ -104,54 +121,50 @@ def _negative_log_likelihood(
     return white @ white / 2 - np.log(root.diagonal()).sum(), gradient
 
 
-def fit_kernel(data: TrainingSet, owners: np.ndarray, *, thorough: bool = False) -> Kernel:
+def fit_kernel(data: TrainingSet, owners: np.ndarray, prior: Prior | None = None) -> Kernel:
     """The most probable kernel; `owners` says which coordinate each feature belongs to.
 
     The result is remembered under the data's own bytes, so remembering can change no answer.
-    `thorough` also starts from much noise, and takes more steps.
     """
     # Indicators of choices that these rows lack make no difference, but would spoil the cache.
     used = data.features.any(axis=0) | np.append(True, np.diff(owners) > 0)
     columns = [data.features[:, used], data.effects[:, data.effects.any(axis=0)]]
     table = np.column_stack([data.targets, data.noise_variance, *columns])
     key = table.tobytes(), len(table), tuple(owners[used].tolist())
-    starts = (
-        [(0.0, _THOROUGH_STEPS), (_NOISY_START, _THOROUGH_STEPS)]
-        if thorough
-        else [(0.0, _MOST_FITTING_STEPS)]
-    )
-    value, theta = min((_fit_kernel(*key, *start) for start in starts), key=lambda fit: fit[0])
+    prior = prior or _USUAL_PRIOR
+    fits = (_fit_kernel(*key, prior, start) for start in prior.noise_starts)
+    value, theta = min(fits, key=lambda fit: fit[0])
     return replace(_unpack(theta, owners), negative_log_posterior=value)
 
 
 @lru_cache(maxsize=32)
 def _fit_kernel(
-    raw: bytes, rows: int, feature_owners: tuple[int, ...], noise_start: float, steps: int
+    raw: bytes, rows: int, feature_owners: tuple[int, ...], prior: Prior, noise_start: float
 ) -> tuple[float, np.ndarray]:
     table, owners = np.frombuffer(raw).reshape(rows, -1), np.array(feature_owners)
     features, effects = np.hsplit(table[:, 2:], [len(owners)])
     data = TrainingSet(features, effects, table[:, 0], table[:, 1])
     gram = effects @ effects.T
     d = owners.max() + 1
-    mean, width = np.array([_SCALE_PRIOR] * d + _VARIANCE_PRIORS).T
+    mean, width = np.array([prior.scale] * d + [prior.signal, prior.additive, prior.noise]).T
 
     def unwhiten(v: np.ndarray) -> np.ndarray:
         """The search runs on standard normal variables; the last one shifts all the scales."""
         theta = mean + width * v[:-1]
-        theta[:d] += _SHARED_SCALE_WIDTH * v[-1]
+        theta[:d] += prior.shared_width * v[-1]
         return theta
 
     def posterior(v: np.ndarray) -> tuple[float, np.ndarray]:
         value, gradient = _negative_log_likelihood(unwhiten(v), data, owners, gram)
         return value + v @ v / 2, np.append(
-            width * gradient, _SHARED_SCALE_WIDTH * gradient[:d].sum()
+            width * gradient, prior.shared_width * gradient[:d].sum()
         ) + v
 
     v, negative_log_posterior, _ = fmin_l_bfgs_b(
         posterior,
         noise_start * (np.arange(d + 4) == d + 2),
         bounds=[(-6, 6)] * (d + 4),
-        maxfun=steps,
+        maxfun=prior.most_steps,
         pgtol=0.1,
         factr=1e12,
     )

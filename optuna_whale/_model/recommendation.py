@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from optuna_whale._model.features import Features
-from optuna_whale._model.gaussian_process import GaussianProcess, TrainingSet, fit_kernel
+from optuna_whale._model.gaussian_process import GaussianProcess, Prior, TrainingSet, fit_kernel
 from optuna_whale._model.grid import Grid
 from optuna_whale._model.observations import Observations
 from optuna_whale._model.penalties import with_penalties_failed
@@ -18,9 +18,11 @@ _MOST_ROWS, _FEWEST_ROWS = 300, 8
 # Nearly linear among the good losses, whose noise would otherwise be skewed.
 _KNEE = 0.75
 # Without replicates, losses count as noisy if noise is this share of their warped variance.
-_EVIDENT_NOISE = 0.01
+_EVIDENT_NOISE = 0.02
 # A configuration is charged this many of its deviations, which favours the better known.
-_LCB_BETA = 0.5
+_LCB_BETA = 1.0
+# Main effects pool more rows than a local fit does, and so average more noise away.
+_PRIOR = Prior(signal=(-1.0, 1.0), additive=(0.0, 1.0), noise_starts=(0.0, 1.7), most_steps=60)
 
 
 def best_row(observations: Observations, grid: Grid) -> int | None:
@@ -38,7 +40,7 @@ def best_row(observations: Observations, grid: Grid) -> int | None:
     features, noise = Features(grid, places), (groups.variance or 0) / groups.counts[kept]
     data = TrainingSet(*features(places), targets - targets.mean(), noise)
     with one_blas_thread():
-        kernel = fit_kernel(data, features.owners, thorough=True)
+        kernel = fit_kernel(data, features.owners, _PRIOR)
         if groups.variance is None and kernel.noise < _EVIDENT_NOISE * targets.var():
             return None
         # A few replicates tell only roughly how large the noise is, so the fitted part counts too.

@@ -13,7 +13,7 @@ from optuna_whale._model.observations import Observations
 
 # The noise variances of imputed targets. A failure says little of the values next to it, and has a
 # model of its own.
-_PRUNED_VARIANCE, _FAILED_VARIANCE = 0.1, 0.1
+_PRUNED_VARIANCE, _FAILED_VARIANCE = 0.1, 100.0
 _BEST_PRUNED = 0.2
 _WIDEST = 1e12
 # Losses above this quantile are compressed. Lower attends more to the best trials, and less to the

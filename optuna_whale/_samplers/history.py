@@ -45,8 +45,12 @@ class History:
         self._rows = Observations.blank(rows, *sizes)
         self._informative = np.zeros(rows, bool)
 
-    def continues_into(self, trials: list[FrozenTrial]) -> bool:
+    def continues_into(self, trials: list[FrozenTrial], current: FrozenTrial) -> bool:
         """Whether `trials` are the ones read so far, and perhaps more."""
+        # Once rows have been deleted, a new trial can take the place of an old one of its number.
+        recent = [*(self._trials[i] for i in self._unfinished), *trials[len(self._trials) :]]
+        if not any(storage.is_same_trial(trial, current) for trial in recent):
+            return False
         if not self._trials or len(trials) < len(self._trials):
             return False
         last = len(self._trials) - 1

@@ -179,7 +179,7 @@ class PodSampler(BaseSampler):
     def _read(self, study: Study, trial: FrozenTrial) -> History:
         trials = storage.all_trials(study)
         known = self._history
-        if known is None or known.signs != signs(study) or not known.continues_into(trials):
+        if known is None or known.signs != signs(study) or not known.continues_into(trials, trial):
             self._history = History(signs(study))
         assert self._history is not None
         self._history.update(trials)

@@ -15,7 +15,7 @@ from optuna_whale._samplers.space import Space, axis_of
 # A range that lasts fewer trials than this, on average, is taken to depend on other parameters.
 _SHORTEST_LASTING_RANGE = 10
 # With this many names more than two trials have, the rarely used ones are left to chance.
-_SPARE_NAMES, _RARE_SHARE = 48, 0.05
+_SPARE_NAMES, _LONE_NAMES, _RARE_SHARE = 48, 10, 0.05
 _UNIT = FloatDistribution(0, 1)
 _REMEMBERED = 300
 
@@ -32,14 +32,17 @@ class Ranges:
         self._varying: dict[str, dict[int, BaseDistribution]] = {}
         self._uses: Counter[str] = Counter()
         self._counted: dict[int, set[str]] = {}
-        self._widest = 0
+        self._widest, self._crowded = 0, False
         self.space = Space({})
         self.floating: set[str] = set()
 
     def update(self, trials: list[FrozenTrial], changed: list[int]) -> None:
         news = [self._note(trials, place) for place in changed]
         crowded = len(self._first) > 2 * self._widest + _SPARE_NAMES
-        if any(news) or crowded:
+        # A name that is new in each trial is told sooner, by never being used again.
+        crowded = crowded or Counter(self._uses.values())[1] > max(2 * self._widest, _LONE_NAMES)
+        if any(news) or crowded or self._crowded:
+            self._crowded = crowded
             # A power of two, so that the space seldom changes.
             rare = 2 ** int(max(_RARE_SHARE * len(trials), 2)).bit_length() // 2 if crowded else 1
             self._choose({name: d for name, d in self._first.items() if self._uses[name] >= rare})

@@ -18,6 +18,7 @@ from optuna_whale._checks import require_choice
 from optuna_whale._data.settings import PER_FILE, TableSettings
 from optuna_whale._data.time_columns import FORMAT_1, Conventions
 from optuna_whale._options import fill_unset, settings_from
+from optuna_whale._samplers.recommend import despite_noise
 from optuna_whale._search.database import stored_studies
 from optuna_whale._search.files import Writer, json_writer, replace_files
 from optuna_whale._search.folder import RunFolder
@@ -149,6 +150,12 @@ class WorkflowEstimator(BaseEstimator):
         )
         trials = self.study_.get_trials(deepcopy=False)
         best, *others = ranked(self.study_, filter(objective.can_refit, trials))
+        if objective.settings.recipe == "default" and len(objective.directions) == 1:
+            lucky, best = (
+                best,
+                despite_noise(self.study_, [t for t in trials if objective.can_refit(t)]) or best,
+            )
+            others = [trial for trial in (lucky, *others) if trial.number != best.number]
         self.budget_, self.best_params_ = search.n_trials, dict(best.params)
         found = SearchResult(
             workflow=self._workflow,

@@ -16,6 +16,7 @@ from optuna_whale._swarm.moves import Move, Pod, bounce, inherit_choices, swim
 from optuna_whale._swarm.schedules import convergence_factor
 from optuna_whale._swarm.settings import Strategy
 from optuna_whale._swarm.starts import FirstDesign
+from optuna_whale._swarm.unguided import filled
 
 # More rounds or moves find the surrogate's optimum more exactly, at a cost in time per trial.
 _ROUNDS, _MOVES_PER_ROUND, _FIRST_UNIFORM = 4, 96, 32
@@ -25,11 +26,11 @@ _FLOORS = 0.003, 0.3
 _MOST_PENDING = 48
 _FEWEST_TO_MODEL = 4
 # After so many rows, a configuration is repeated if the model takes this share for noise.
-_PROBING_ROWS, _SUSPECTED_NOISE = (24, 64), 0.02
+_PROBING_ROWS, _SUSPECTED_NOISE = (32, 64), 0.02
 _REPEAT_KNEE = 0.75
 # A coordinate this near an edge is moved up to so much further in, if that is expected to cost less
 # than so many deviations. More leaves fewer at the edges, and is slower to find an optimum there.
-_EDGE, _INWARD_REACH, _HARMLESS = 0.05, 0.4, 0.15
+_EDGE, _INWARD_REACH, _HARMLESS = 0.08, 0.35, 0.25
 
 
 def propose(
@@ -92,6 +93,8 @@ def _maximise_acquisition(
     probes = sum(len(candidates.observations) >= rows for rows in _PROBING_ROWS)
     if (
         candidates.repeats < probes
+        # A space this small soon runs out, and is repeated then.
+        and grid.size > _PROBING_ROWS[-1]
         and acquisition.noise > _SUSPECTED_NOISE
         and not _replicates(rng, candidates)[1].variance
     ):
@@ -152,7 +155,10 @@ def _first_pod(rng: np.random.Generator, observations: Observations, size: int) 
     else:
         rows = np.array([observations.rank_scores(rng).argmin() for _ in range(size)])
     pod = observations.positions[rows]
-    return np.where(np.isnan(pod), rng.random(pod.shape), pod)
+    if not np.isnan(pod).any():
+        return pod
+    order = observations.rank_scores(rng).argsort(kind="stable")
+    return filled(rng, pod, observations.positions[order])
 
 
 def _moved(

@@ -13,6 +13,8 @@ from optuna_whale._swarm.settings import Strategy
 # The Tent map is computed on floats, where an orbit can land on the fixed point 0 and stay there
 # (always, with the peak at 0.5). A nudge this small keeps it chaotic.
 _NUDGE = 1e-12
+# Neighbouring values of short chains rise and fall alike, which would correlate the dimensions.
+_DESIGN_STRIDE = 6
 
 
 @dataclass(frozen=True)
@@ -34,13 +36,16 @@ class FirstDesign:
         return np.where(grid.categorical, self.draw(), 0.5) if at_centre else self.draw()
 
 
-def tent(rng: np.random.Generator, whales: int, dimensions: int, peak: float) -> np.ndarray:
-    """One chain of the Tent map per dimension, running down the whales."""
+def tent(
+    rng: np.random.Generator, whales: int, dimensions: int, peak: float, stride: int = 1
+) -> np.ndarray:
+    """One chain of the Tent map per dimension, running down the whales `stride` steps at a time."""
     chains = rng.random((whales, dimensions))
     for i in range(1, whales):
         x = chains[i - 1]
-        mapped = np.where(x < peak, x / peak, (1 - x) / (1 - peak))
-        chains[i] = (mapped + _NUDGE * chains[i]) % 1
+        for _ in range(stride):
+            x = (np.where(x < peak, x / peak, (1 - x) / (1 - peak)) + _NUDGE * chains[i]) % 1
+        chains[i] = x
     return chains
 
 
@@ -49,10 +54,9 @@ def start(rng: np.random.Generator, whales: int, dimensions: int, strategy: Stra
         return np.clip(strategy.start(rng, whales, dimensions), 0, 1)
     if strategy.start == "uniform":
         return rng.random((whales, dimensions))
-    chains = tent(rng, whales, dimensions, strategy.tent_peak)
     if strategy.mode != "guided":
-        return chains
-    # A model learns most from an even spread, so the chain only orders a Latin hypercube. The
-    # shuffle matters: short chains order their whales alike, which would correlate the dimensions.
-    strata = rng.permuted(chains.argsort(axis=0).argsort(axis=0), axis=0)
-    return (strata + rng.random(chains.shape)) / whales
+        return tent(rng, whales, dimensions, strategy.tent_peak)
+    # A model learns most from an even spread, so the chain orders a Latin hypercube. With one
+    # offset per dimension, each of up to `whales` choices gets a trial.
+    chains = tent(rng, whales, dimensions, strategy.tent_peak, _DESIGN_STRIDE)
+    return (chains.argsort(axis=0).argsort(axis=0) + rng.random(dimensions)) / whales

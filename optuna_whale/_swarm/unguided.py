@@ -76,7 +76,7 @@ def next_position(
     order = scores[rows].argsort(kind="stable")
     positions = observations.positions[np.append(rows[order], best)]
     if np.isnan(positions).any():
-        positions = _filled(rng, positions, observations.positions[scores.argsort(kind="stable")])
+        positions = filled(rng, positions, observations.positions[scores.argsort(kind="stable")])
 
     (rank,) = (order == step % size).nonzero()
     pod = Pod(positions[:-1], positions[-1])
@@ -103,7 +103,7 @@ def next_position(
     return moved[chosen], Move(moves[chosen])
 
 
-def _filled(rng: np.random.Generator, positions: np.ndarray, ranked: np.ndarray) -> np.ndarray:
+def filled(rng: np.random.Generator, positions: np.ndarray, ranked: np.ndarray) -> np.ndarray:
     """Unused parameters get the value of the best trial that used them, or of a close rival."""
     users = (~np.isnan(ranked)).cumsum(axis=0)
     for row in positions:

@@ -104,7 +104,7 @@ class WhaleElmanRegressor(RegressorMixin, WorkflowEstimator):
 
     Attributes:
         study_: The Optuna study.
-        best_params_: The parameters of its best trial.
+        best_params_: The parameters of the trial that `recommend` picks, which is refitted.
         result_: What ``result.json`` holds, with ``"test"`` and ``"baselines"``.
         test_forecast_: The test steps' times, targets and forecasts.
         n_features_in_: The columns of a matrix or a DataFrame, or else the file's inputs.

@@ -94,7 +94,7 @@ class WhaleLSTMClassifier(ClassifierMixin, WorkflowEstimator):
 
     Attributes:
         study_: The Optuna study.
-        best_params_: The parameters of its best trial.
+        best_params_: The parameters of the trial that `recommend` picks, which is refitted.
         result_: What ``result.json`` holds, with the test scores under ``"test"``.
         classes_: The labels, as given, in the order of ``predict_proba``'s columns.
         n_features_in_: The columns of a matrix or a DataFrame, or else the channels.
