@@ -63,7 +63,14 @@ def test_every_option_is_documented():
 
 
 @pytest.mark.parametrize(
-    "module", ["_samplers.sampler", "_swarm.minimize", "_search.compare", "elman._estimator"]
+    "module",
+    [
+        "_samplers.sampler",
+        "_samplers.recommend",
+        "_swarm.minimize",
+        "_search.compare",
+        "elman._estimator",
+    ],
 )
 def test_docstring_examples_hold(module):
     failed, attempted = doctest.testmod(importlib.import_module(f"optuna_whale.{module}"))

@@ -40,9 +40,9 @@ REMOVALS = {
     "rank weight": {"rank_weight": False},
     "Lévy flights": {"perturbation": None},
 }
-# GPSampler takes 15 to 80 times as long per trial as the others. The modes without a model are
-# far enough behind to need fewer seeds.
-SEEDS = {"gp": 3} | {name: 10 for name in CONTENDERS if "-" in name}
+# GPSampler takes 15 to 80 times as long per trial as the others. Of ours, the default has the most
+# seeds.
+SEEDS = {"gp": 3} | {name: 10 for name in CONTENDERS if "whale" in name and name != "gswhale"}
 AWKWARD = (
     "penalties",
     "plateaus-huge",

@@ -32,8 +32,7 @@ class Features:
         self._half_cell = 0.5 / grid.levels[self.owners]
         self._centre, self._zoom = np.concatenate(middles), zoom
         self._numbers = np.flatnonzero(~self._indicator)
-        # By the parameters that one trial uses, which in a conditional space are not all.
-        self._norm = 1 / np.sqrt(np.isfinite(seen).sum(axis=1).max(initial=1))
+        self._norm = 1 / np.sqrt(len(grid))
 
     def __call__(self, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The features that distances are measured on, and a basis for main effects."""

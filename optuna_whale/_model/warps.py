@@ -13,8 +13,11 @@ from optuna_whale._model.observations import Observations
 
 # The noise variances of imputed targets. A failure says little of the values next to it, and has a
 # model of its own.
-_PRUNED_VARIANCE, _FAILED_VARIANCE = 0.1, 100.0
+_PRUNED_VARIANCE, _FAILED_VARIANCE = 0.1, 1e4
 _BEST_PRUNED = 0.2
+# Failures are 1 and the others -1. A boundary that is barely known should hold little back, so the
+# limit starts above halfway. It is on the safe side once there are so many rows per parameter.
+_VALID_LIMITS, _BOUNDARY_ROWS = (0.4, -0.5), 15
 _WIDEST = 1e12
 # Losses above this quantile are compressed. Lower attends more to the best trials, and less to the
 # trends that the others show. One objective gets the knee that explains its losses better; a front
@@ -122,4 +125,6 @@ def _constraint(observations: Observations, columns: slice) -> Targets:
 
 
 def _failure(observations: Observations) -> Targets:
-    return Targets(np.where(observations.failed, 1.0, -1.0), np.zeros(len(observations)))
+    labels = np.where(observations.failed, 1.0, -1.0)
+    known = len(observations) / (_BOUNDARY_ROWS * observations.positions.shape[1])
+    return Targets(labels, np.zeros(len(labels)), np.interp(known, (0, 1), _VALID_LIMITS))

@@ -63,7 +63,7 @@ def test_conditional_parameters_are_optimised(sampler):
             trial, "abcd" if trial.suggest_categorical("kind", ["a", "b"]) == "a" else "efgh"
         )
 
-    studies = [run(objective, sampler(n_trials=64, seed=seed), 64) for seed in range(3)]
+    studies = [run(objective, sampler(n_trials=64, seed=seed), 64) for seed in range(9)]
     assert late_median(studies, 44) < RANDOM_IN_BASIN * 0.6
 
 
