@@ -16,10 +16,12 @@ def forward(weights: Weights, cases: Sequences) -> np.ndarray:
     """Each case's probabilities. Cases of like length are batched together."""
     *recurrent, kernel, bias = weights
     layers = [_joined(*recurrent[i : i + 3]) for i in range(0, len(recurrent), 3)]
-    outputs = np.empty((len(cases), len(kernel)), np.float32)
-    for rows in np.split(cases.lengths.argsort(), range(_BATCH, len(cases), _BATCH)):
-        outputs[rows] = _last_outputs(layers, cases[rows])
-    return softmax(outputs @ kernel + bias, axis=1)
+    logits = np.empty((len(cases), len(bias)), np.float32)
+    # BLAS rounds by a case's place in its batch, so that place must not follow the caller's order.
+    order = np.lexsort([*cases.values[cases.starts].T, cases.lengths])
+    for rows in np.split(order, range(_BATCH, len(cases), _BATCH)):
+        logits[rows] = _last_outputs(layers, cases[rows]) @ kernel + bias
+    return softmax(logits, axis=1)
 
 
 def _joined(kernel: np.ndarray, recurrent: np.ndarray, bias: np.ndarray) -> np.ndarray:

@@ -40,6 +40,14 @@ def test_numpy_answers_as_the_training_engine_does(units, channels, count, seed)
     assert np.allclose(forward(weights, cases), expected, atol=1e-4)
 
 
+def test_the_order_of_the_cases_does_not_change_even_the_rounding():
+    rng = np.random.default_rng(0)
+    weights, X = random_weights(Network(2, [16], 3, 0.3), rng), rng.normal(size=(77, 5, 2))
+    order = rng.permutation(len(X))
+    shuffled = forward(weights, Sequences.of_cases(X[order]))
+    assert np.array_equal(shuffled, forward(weights, Sequences.of_cases(X))[order])
+
+
 @pytest.fixture
 def saved(tmp_path):
     """Networks of unlike depth, whose layers Keras stores interleaved."""
