@@ -149,13 +149,12 @@ class WorkflowEstimator(BaseEstimator):
             opened=lambda: None if search.out is None else RunFolder(search.out).claim(self._run),
         )
         trials = self.study_.get_trials(deepcopy=False)
-        best, *others = ranked(self.study_, filter(objective.can_refit, trials))
+        refittable = list(filter(objective.can_refit, trials))
+        ranking = ranked(self.study_, refittable)
+        best = ranking[0]
         if objective.settings.recipe == "default" and len(objective.directions) == 1:
-            lucky, best = (
-                best,
-                despite_noise(self.study_, [t for t in trials if objective.can_refit(t)]) or best,
-            )
-            others = [trial for trial in (lucky, *others) if trial.number != best.number]
+            best = despite_noise(self.study_, refittable) or best
+        others = [trial for trial in ranking if trial.number != best.number]
         self.budget_, self.best_params_ = search.n_trials, dict(best.params)
         found = SearchResult(
             workflow=self._workflow,
