@@ -31,7 +31,7 @@ def arguments(
 ) -> argparse.Namespace:
     """`cache` changes with the source of the `packages` that are measured. `peer_cache` stays."""
     parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("--data-dir", type=Path, required=True, help="see docs/benchmarks.md")
+    parser.add_argument("--data-dir", type=Path, required=True, help="see docs/benchmarks/index.md")
     parser.add_argument("--cache", type=Path, default=Path(__file__).parent / "cache")
     parser.add_argument("--only", nargs="+", choices=[*parts, *on_request], default=list(parts))
     given = parser.parse_args()
@@ -51,17 +51,18 @@ def cached(path: Path, measure: Callable[[], Any]) -> Any:
 
 
 def publish(name: str, rows: Iterable[Mapping[str, Any]]) -> None:
-    """Print a table, and put it between its markers in docs/benchmarks.md."""
+    """Print a table, and put it between its markers in docs/benchmarks."""
     rows = list(rows)
     columns = list(dict.fromkeys(key for row in rows for key in row))
     cells = [columns, ["---"] * len(columns), *([row.get(c, "") for c in columns] for row in rows)]
     table = "".join("| " + " | ".join(map(str, line)) + " |\n" for line in cells)
     print(name, table, sep="\n", flush=True)
-    page, marker = DOCS / "benchmarks.md", f"<!-- {name} -->\n"
+    marker = f"<!-- {name} -->\n"
     pattern = re.escape(marker) + ".*?<!-- end -->"
-    text = page.read_text(encoding="utf-8")
-    filled = re.sub(pattern, lambda _: f"{marker}{table}<!-- end -->", text, flags=re.DOTALL)
-    page.write_text(filled, encoding="utf-8")
+    for page in (DOCS / "benchmarks").glob("*.md"):
+        if marker in (text := page.read_text(encoding="utf-8")):
+            filled = re.sub(pattern, lambda _: f"{marker}{table}<!-- end -->", text, flags=re.S)
+            page.write_text(filled, encoding="utf-8")
 
 
 def draw_curves(

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 import shlex
+from dataclasses import fields
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -80,7 +81,7 @@ def _search(workflow: str, data: str, **options: Any) -> None:
 
 def _compare(workflow: str, data: str, **options: Any) -> None:
     fit = _prepared(options)
-    given = {name: options.pop(name) for name in ("samplers", "repeats") if name in options}
+    given = {f.name: options.pop(f.name) for f in fields(CompareSettings) if f.name in options}
     if workflow == "elman" and options.get("recipe") == "published" and "samplers" not in given:
         comparing.compare_published(data, given.get("repeats"), options)
     else:

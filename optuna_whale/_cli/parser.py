@@ -68,6 +68,8 @@ def _add_options(parser: Any, specs: Iterable[Any]) -> None:
         if spec.name == "space":
             flag = "--set"
             keywords |= {"type": _range, "action": "append", "metavar": "NAME=VALUE|LOW:HIGH"}
+        elif spec.name == "warm_start":
+            keywords |= {"action": "append", "metavar": "DIR"}
         elif isinstance(spec.default, bool) or meta["parse"] is bool:
             keywords["action"] = argparse.BooleanOptionalAction
         elif meta["choices"]:
@@ -100,7 +102,7 @@ def _add_workflows(commands: Any, *, comparing: bool) -> None:
             )
         parser.add_argument("--quiet", action="store_true", help="show only the result")
         parser.add_argument("--narrow", metavar="DIR", help="search an earlier run's good region")
-        left_out = {"verbose", "callbacks", *(["sampler", "refine"] if comparing else [])}
+        left_out = {"verbose", "callbacks", *(["sampler", "pruner", "refine"] if comparing else [])}
         for kind in (CompareSettings, *kinds) if comparing else kinds:
             group = parser.add_argument_group(_HEADINGS[kind.__name__])
             _add_options(group, (spec for spec in fields(kind) if spec.name not in left_out))

@@ -28,7 +28,7 @@ from optuna_whale._search.objective import WorkflowObjective
 from optuna_whale._search.plan import StudyPlan
 from optuna_whale._search.results import RunResult, SearchResult
 from optuna_whale._search.runner import copy_into, run_search
-from optuna_whale._search.settings import WHALE_SAMPLERS, SearchSettings
+from optuna_whale._search.settings import WHALE_SAMPLERS, Folder, SearchSettings
 from optuna_whale._search.urls import database_errors, sqlite_url, without_password
 from optuna_whale._search.worker import quiet_optuna, uses_budget
 
@@ -190,6 +190,13 @@ class WorkflowEstimator(BaseEstimator):
         self.result_ = result.to_json()
         if (out := self.get_params(deep=False)["out"]) is not None:
             RunFolder(out).write({**writers(), "result.json": json_writer(self.result_)})
+
+    def _claim_for_refit(self, out: Folder | None, inputs: Iterable[object]) -> None:
+        """Refuses, before any training, a folder that holds anything but an earlier refit."""
+        if out is not None:
+            run = {"kind": "refit", "workflow": self._workflow}
+            RunFolder(out).require_room(run, self._model_files, inputs)
+            RunFolder(out).claim(run)
 
 
 def _url(search: SearchSettings) -> str | None:

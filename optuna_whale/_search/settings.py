@@ -10,6 +10,9 @@ from optuna_whale._checks import require, require_choice
 from optuna_whale._options import check_options, names, option
 from optuna_whale._swarm.settings import MODES
 
+Folder = str | os.PathLike[str]
+
+PRUNERS = ("whale", "median", "hyperband", "none")
 RECIPES = ("default", "published")
 WHALE_SAMPLERS = ("gswhale", "whale")
 SAMPLERS = (
@@ -24,7 +27,7 @@ SAMPLERS = (
 class SearchSettings:
     """A field left at None is chosen by the workflow's recipe."""
 
-    out: str | os.PathLike[str] | None = option(None, "the folder for the study, model and result")
+    out: Folder | None = option(None, "the folder for the study, model and result")
     n_trials: int | None = option(None, "the study's total of trials", flag="--trials", least=1)
     sampler: str | None = option(
         None, "gswhale, whale, tpe or random; whales take a mode, as in whale:classic"
@@ -35,6 +38,8 @@ class SearchSettings:
     )
     storage: str | None = option(None, "a database URL to use instead of OUT/study.db")
     study_name: str | None = option(None, "the study's name in the database")
+    pruner: str | None = option(None, "what stops unpromising trials", choices=PRUNERS)
+    warm_start: Sequence[Folder] = option((), "an earlier run to take hints from; may be repeated")
     refine: tuple[str, ...] = option(
         (), "afterwards, try a 3-point grid on these parameters around the best trial", parse=names
     )
@@ -45,6 +50,8 @@ class SearchSettings:
 
     def __post_init__(self) -> None:
         check_options(self)
+        if isinstance(self.warm_start, str | os.PathLike):
+            object.__setattr__(self, "warm_start", (self.warm_start,))
         require(self.n_jobs != 0, "n_jobs", self.n_jobs, "-1 or a positive integer")
         require(len(self.refine) <= 4, "refine", self.refine, "at most four parameters")
         if self.sampler is not None:

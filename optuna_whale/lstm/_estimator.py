@@ -24,7 +24,7 @@ from optuna_whale._search.estimator import WorkflowEstimator
 from optuna_whale._search.follow_up import best_distinct
 from optuna_whale._search.pool import Pool, open_pool
 from optuna_whale._search.results import RunResult, baseline_remarks, judging_metric
-from optuna_whale._search.settings import SearchSettings
+from optuna_whale._search.settings import Folder, SearchSettings
 from optuna_whale._warnings import kept_warnings, listed
 from optuna_whale.lstm._final import Final
 from optuna_whale.lstm._model import Classifier, require_channels
@@ -47,6 +47,8 @@ class WhaleLSTMClassifier(ClassifierMixin, WorkflowEstimator):
         n_jobs: Processes that run trials; -1 is one per core.
         storage: A database URL to use instead of ``study.db`` in ``out``.
         study_name: The study's name in the database.
+        pruner: What stops unpromising trials: whale, median, hyperband or none.
+        warm_start: The folders of earlier runs, whose studies serve as hints.
         refine: Afterwards, try a 3-point grid on these parameters around the best trial.
         callbacks: Optuna callbacks, run after each trial.
         verbose: Say what was read, and show progress.
@@ -113,6 +115,8 @@ class WhaleLSTMClassifier(ClassifierMixin, WorkflowEstimator):
         n_jobs: int = 1,
         storage: str | None = None,
         study_name: str | None = None,
+        pruner: str | None = None,
+        warm_start: Folder | Sequence[Folder] = (),
         refine: str | Sequence[str] = (),
         callbacks: Sequence[Callable[..., object]] = (),
         verbose: bool = False,
@@ -162,6 +166,8 @@ class WhaleLSTMClassifier(ClassifierMixin, WorkflowEstimator):
         self.n_jobs = n_jobs
         self.storage = storage
         self.study_name = study_name
+        self.pruner = pruner
+        self.warm_start = warm_start
         self.refine = refine
         self.callbacks = callbacks
         self.verbose = verbose
