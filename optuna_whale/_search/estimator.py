@@ -109,6 +109,7 @@ class WorkflowEstimator(BaseEstimator):
         self,
         objective: WorkflowObjective,
         recipe: Mapping[str, Any],
+        first_trial: Mapping[str, Any] | None = None,
         **whale_options: Any,
     ) -> tuple[SearchResult, list[FrozenTrial]]:
         """Runs the study and ranks its trials. `recipe` holds the defaults of `SearchSettings`."""
@@ -138,6 +139,7 @@ class WorkflowEstimator(BaseEstimator):
             },
             pruner=objective.pruner,
             callbacks=search.callbacks,
+            first_trial=first_trial,
         )
         self.study_ = run_search(
             plan,

@@ -38,6 +38,7 @@ class StudyPlan:
     Attributes:
         url: None keeps the study in memory.
         identity: What the trials' values depend on: the data, split, metric and space.
+        first_trial: The parameters that a new study tries first.
     """
 
     url: str | None = field(repr=False)
@@ -49,6 +50,7 @@ class StudyPlan:
     whale_options: Mapping[str, Any]
     pruner: BasePruner
     callbacks: Sequence[Callable[..., Any]] = ()
+    first_trial: Mapping[str, Any] | None = None
 
     def open(self) -> optuna.Study:
         study = optuna.create_study(

@@ -63,7 +63,10 @@ def quiet_optuna() -> Iterator[None]:
 def open_study(plan: StudyPlan) -> optuna.Study:
     """One process at a time, since the first one creates the tables."""
     with Locks(plan.url, plan.name).claim():
-        return plan.open()
+        study = plan.open()
+        if plan.first_trial is not None and not study.get_trials(deepcopy=False):
+            study.enqueue_trial(dict(plan.first_trial))
+        return study
 
 
 class Worker:
