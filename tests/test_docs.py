@@ -66,6 +66,7 @@ def test_every_option_is_documented():
     "module",
     [
         "_samplers.sampler",
+        "_samplers.pruner",
         "_samplers.recommend",
         "_swarm.minimize",
         "_search.compare",

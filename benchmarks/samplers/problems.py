@@ -94,11 +94,18 @@ def _lcbench_model(folder: Path) -> Any:
     return onnxruntime.InferenceSession(folder / "model.onnx", options)
 
 
+def lcbench_tasks(folder: Path) -> dict[str, int]:
+    """Each task's code in the surrogate."""
+    codes = json.loads((folder / "encoding.json").read_text())["OpenML_task_id"]
+    tasks = json.loads((folder / "config_space.json").read_text())["hyperparameters"][0]["choices"]
+    return {task: codes[task] for task in tasks}
+
+
 def _lcbench(folder: Path, task: int, trial: Trial, _: Any) -> float:
-    return float(_lcbench_curve(folder, task, trial, np.array([52]))[0])
+    return float(lcbench_curve(folder, task, trial, np.array([52]))[0])
 
 
-def _lcbench_curve(folder: Path, task: int, trial: Trial, epochs: np.ndarray) -> np.ndarray:
+def lcbench_curve(folder: Path, task: int, trial: Trial, epochs: np.ndarray) -> np.ndarray:
     raw = [
         trial.suggest_int("batch_size", 16, 512, log=True),
         trial.suggest_float("learning_rate", 1e-4, 0.1, log=True),
@@ -108,9 +115,11 @@ def _lcbench_curve(folder: Path, task: int, trial: Trial, epochs: np.ndarray) ->
         trial.suggest_int("max_units", 64, 1024, log=True),
         trial.suggest_float("max_dropout", 0.0, 1.0),
     ]
-    model, code = _lcbench_model(folder), np.array([[task]], np.int32)
-    rows = (np.array([[epoch, *raw]], np.float32) for epoch in epochs)
-    return -np.array([model.run(None, {"x_cat": code, "x_cont": x})[0][0, 1] for x in rows], float)
+    inputs = {
+        "x_cat": np.full((len(epochs), 1), task, np.int32),
+        "x_cont": np.array([[epoch, *raw] for epoch in epochs], np.float32),
+    }
+    return -_lcbench_model(folder).run(None, inputs)[0][:, 1].astype(float)
 
 
 @cache
@@ -163,8 +172,8 @@ def _suite(
 def load_problems(data_dir: Path) -> list[Problem]:
     """All problems; `data_dir` holds the `lcbench` folder."""
     folder = data_dir / "lcbench"
-    codes = json.loads((folder / "encoding.json").read_text())["OpenML_task_id"]
-    tasks = json.loads((folder / "config_space.json").read_text())["hyperparameters"][0]["choices"]
+    codes = lcbench_tasks(folder)
+    tasks = list(codes)
     sized = [(f, n) for f, n in TABLES if "model_size" in f.available_metric_names]
     # Each BBOB function runs at two of the four sizes, and is held out at both or at neither.
     bbob = [
@@ -188,8 +197,7 @@ def load_problems(data_dir: Path) -> list[Problem]:
         t: partial(awkward.with_invalid_region, others[t], "large") for t in list(others)[:3]
     }
     curves = {
-        t: partial(awkward.learning_curve, partial(_lcbench_curve, folder, codes[t]))
-        for t in others
+        t: partial(awkward.learning_curve, partial(lcbench_curve, folder, codes[t])) for t in others
     }
     noisy = {n: partial(_tabular, f, n, True) for f, n in TABLES}
     return [

@@ -31,12 +31,23 @@ def log_expected_improvement(mean: np.ndarray, deviation: np.ndarray, best: floa
 
 
 class Acquisition:
-    """Higher scores are more promising. `pending` holds the positions now being evaluated."""
+    """Higher scores are more promising.
+
+    Args:
+        pending: The positions now being evaluated.
+        forecast: What their learning curves foretell, as in `Observations.forecast`.
+    """
 
     def __init__(
-        self, rng: np.random.Generator, grid: Grid, subset: LocalSubset, pending: np.ndarray
+        self,
+        rng: np.random.Generator,
+        grid: Grid,
+        subset: LocalSubset,
+        pending: np.ndarray,
+        forecast: np.ndarray,
     ) -> None:
-        observations = subset.observations
+        self._forecast = forecast
+        self.observations = observations = subset.observations
         seen = np.concatenate([observations.positions, pending])
         self._subset, self._features = subset, Features(grid, seen, subset.centre, subset.zoom)
         self._inputs = self._features(observations.positions)
@@ -76,7 +87,11 @@ class Acquisition:
         )
         if self._pending is not None:
             # A running trial is taken to return what is expected, which removes the variance there.
-            expected = model.predict(*self._pending)[0]
+            expected, deviation = model.predict(*self._pending)
+            if targets.warp is not None and (told := ~np.isnan(self._forecast[:, 0])).any():
+                target, variance = targets.warp.of_forecast(self._forecast[told])
+                trust = deviation[told] ** 2 / (deviation[told] ** 2 + variance)
+                expected[told] += trust * (target - expected[told])
             data = TrainingSet(
                 np.vstack([features, self._pending[0]]),
                 np.vstack([effects, self._pending[1]]),
@@ -87,8 +102,10 @@ class Acquisition:
         return model, targets
 
     def _unwarped(self, columns: list[np.ndarray]) -> np.ndarray:
-        pairs = zip(self._objectives, columns, strict=True)
-        return np.column_stack([targets.unwarp(column) for (_, targets), column in pairs])
+        warps = (targets.warp for _, targets in self._objectives if targets.warp is not None)
+        return np.column_stack(
+            [w.inverse(column) for w, column in zip(warps, columns, strict=True)]
+        )
 
     @property
     def noise(self) -> float:

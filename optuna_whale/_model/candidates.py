@@ -9,6 +9,7 @@ from functools import lru_cache
 import numpy as np
 
 from optuna_whale._model.branches import Branches
+from optuna_whale._model.curves import LearningCurve
 from optuna_whale._model.grid import Axis, Grid
 from optuna_whale._model.observations import Observations
 from optuna_whale._model.penalties import with_penalties_failed
@@ -60,6 +61,8 @@ class CandidateFilter:
     Args:
         pending: Positions now being evaluated.
         pinned: The coordinates that the proposal must have, and NaN for the free ones.
+        pending_curves: What each pending evaluation has reported so far.
+        pruner_learns: Whether a region that was pruned can get another chance.
 
     Attributes:
         repeats: How many evaluations, finished or running, repeat an earlier one.
@@ -72,7 +75,10 @@ class CandidateFilter:
         pending: np.ndarray,
         pinned: np.ndarray,
         dependent: Sequence[DependentGrid] = (),
+        pending_curves: Sequence[LearningCurve | None] = (),
+        pruner_learns: bool = False,
     ) -> None:
+        self.pending_curves, self.pruner_learns = pending_curves, pruner_learns
         self.grid, self._dependent = grid, dependent
         self._pinned, self.free = pinned, np.isnan(pinned)
         # A failed trial may have stopped before it asked for all of its parameters.

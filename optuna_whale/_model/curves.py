@@ -1,70 +1,119 @@
-"""What a pruned evaluation would have scored, judged by the others' losses at the same steps.
-
-A step need not be time: it may be a fold or an instance, reported in any order. So no step counts
-for being late. Each counts for how well it foretold the final losses of the complete evaluations.
-"""
+"""Learning curves of any spacing and length, reduced to their levels at shared checkpoints."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+
 import numpy as np
 
-from optuna_whale._model.observations import Observations, State
-
-# Of a long curve, so many evenly spaced steps are looked at besides the pruned rows' last ones.
-_MOST_STEPS = 32
-# With fewer complete curves at a step, its spread and its reliability are unknown.
-_FEWEST_CURVES = 4
-# Keeps one step that happens to fit the few complete curves from taking all the weight.
-_LEAST_ERROR = 0.02
-
-
-def _table(curves: np.ndarray, steps: np.ndarray) -> np.ndarray:
-    """Losses by (curve, step), and NaN where a curve has none."""
-    table = np.full((len(curves), len(steps)), np.nan)
-    for row, curve in zip(table, curves, strict=True):
-        if curve is not None:
-            places = curve.steps.searchsorted(steps)
-            found = curve.steps.take(places, mode="clip") == steps
-            row[found] = curve.losses[places[found]]
-    table[np.isinf(table)] = np.nan
-    return table
+# Each checkpoint has this many times the reports of the one before. Less stops trials sooner, and
+# costs more models.
+_GROWTH, _MOST_CHECKPOINTS = 1.4, 14
+# Instances are judged against their losses in so many of the first complete curves.
+_REFERENCE_CURVES = 8
+_LARGEST = 1e150
+#: The ways in which an objective turns its curve into its value.
+_SUMMARIES = ("latest", "lowest", "mean")
 
 
-def _quantiles(table: np.ndarray, *levels: float) -> np.ndarray:
-    """Of each column's known cells, at a tenth of the cost of `np.nanquantile`."""
-    last = np.maximum(np.isfinite(table).sum(axis=0) - 1, 0)
-    places = np.rint(np.outer(levels, last)).astype(int)
-    return np.take_along_axis(np.sort(table, axis=0), places, axis=0)
+class LearningCurve:
+    """The intermediate losses of one evaluation, by rising step.
+
+    Attributes:
+        reported: Every step.
+        steps: Those whose loss is finite, which `losses` holds.
+    """
+
+    def __init__(self, steps: np.ndarray, losses: np.ndarray) -> None:
+        self._finite = np.isfinite(losses)
+        self.reported, self.steps = steps, steps[self._finite]
+        self.losses = np.minimum(np.maximum(losses[self._finite], -_LARGEST), _LARGEST)
+
+    @cached_property
+    def summaries(self) -> tuple[float, float, float]:
+        return self.losses[-1], self.losses.min(), self.losses.mean()
+
+    @cached_property
+    def layout(self) -> bytes:
+        return self.reported.tobytes()
+
+    @cached_property
+    def longest_lapse(self) -> int:
+        """The most reports in a row that were not finite."""
+        return int(np.diff(np.flatnonzero(np.r_[True, self._finite, True])).max()) - 1
 
 
-def predicted_losses(observations: Observations) -> np.ndarray:
-    """For each pruned row, in the first objective. NaN where nothing can be compared with it."""
-    pruned = observations.curves[observations.state == State.PRUNED.value]
-    steps = np.unique(np.concatenate([curve.steps for curve in pruned]))
-    if len(steps) > _MOST_STEPS:
-        spaced = steps[np.linspace(0, len(steps) - 1, _MOST_STEPS).astype(int)]
-        steps = np.union1d(spaced, [curve.steps[-1] for curve in pruned])
-    own, complete = _table(pruned, steps), observations.complete
-    if not complete.any():
-        return _mean(own - _quantiles(own, 0.5), np.isfinite(own))
-    known = _table(observations.curves[complete], steps)
-    finals = np.where(np.isnan(known), np.nan, observations.losses[complete, :1])
-    (low, middle, high), (final_low, final_middle, final_high) = (
-        _quantiles(each, 0.2, 0.5, 0.8) for each in (known, finals)
-    )
-    # The reported metric may have other units than the final one.
-    enough = (
-        (np.isfinite(known).sum(axis=0) >= _FEWEST_CURVES) & (high > low) & (final_high > final_low)
-    )
-    spread = np.where(enough, final_high - final_low, 1)
-    slope = spread / np.where(enough, high - low, 1)
-    misses = np.abs(final_middle + slope * (known - middle) - finals) / spread
-    errors = np.where(enough, _quantiles(misses, 0.7)[0], 1) + _LEAST_ERROR
-    guesses = final_middle + slope * (own - middle)
-    return _mean(guesses, np.isfinite(guesses) * errors**-4.0)
+@dataclass(frozen=True, eq=False)
+class Checkpoints:
+    """Where curves are compared.
+
+    Attributes:
+        counts: How many reports a whole curve has at each checkpoint.
+        steps: The checkpoints' steps. For instances they are the counts.
+        summary: What an objective returns of its curve, one of `_SUMMARIES`.
+        instances: If steps are instances that come in any order, each one's usual loss.
+    """
+
+    counts: np.ndarray
+    steps: np.ndarray
+    summary: str
+    instances: LearningCurve | None
+
+    def reached(self, curve: LearningCurve) -> int:
+        """The last checkpoint that a curve has come to, or else the first."""
+        progress = curve.steps[-1] if self.instances is None else len(curve.steps)
+        return max(int(self.steps.searchsorted(progress, "right")) - 1, 0)
+
+    def levels(self, curve: LearningCurve) -> np.ndarray:
+        """What the objective would return at each checkpoint. A short curve keeps its last."""
+        losses = curve.losses
+        if self.instances is None:
+            ends = np.maximum(curve.steps.searchsorted(self.steps, "right"), 1)
+        else:
+            losses = losses - np.interp(curve.steps, self.instances.steps, self.instances.losses)
+            ends = np.minimum(self.counts, len(losses))
+        if self.summary == "lowest":
+            return np.minimum.accumulate(losses)[ends - 1]
+        if self.summary == "mean":
+            return losses.cumsum()[ends - 1] / ends
+        # The reports since the checkpoint before are averaged, since each may be noisy.
+        begins = np.minimum(np.concatenate([[0], ends[:-1]]), ends - 1)
+        edges = np.column_stack([begins, ends]).ravel()
+        return np.add.reduceat(np.append(losses, 0), edges)[::2] / (ends - begins)
 
 
-def _mean(table: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    total = weights.sum(axis=1, keepdims=True)
-    shares = np.divide(weights, total, out=np.full(table.shape, np.nan), where=total > 0)
-    return (np.nan_to_num(table) * shares).sum(axis=1)
+def choose_checkpoints(
+    complete: Sequence[LearningCurve], finals: np.ndarray, partial: Sequence[LearningCurve]
+) -> Checkpoints:
+    """From the curves that were completed, with their final losses, and those that were not."""
+    # Two curves must reach each checkpoint, or it has no scale.
+    model = sorted(complete or partial, key=lambda curve: curve.steps[-1])[-2:][0]
+    alike = complete and all(curve.layout == model.layout for curve in complete)
+    if alike and not all(model.layout.startswith(curve.layout) for curve in partial):
+        return _checkpoints(model.layout, "mean", tuple(complete[:_REFERENCE_CURVES]))
+    return _checkpoints(model.layout, _summary(complete, finals), ())
+
+
+def _summary(curves: Sequence[LearningCurve], finals: np.ndarray) -> str:
+    """The one that follows the final losses best, which may have other units than the reports."""
+    if len(curves) < 2:
+        return _SUMMARIES[0]
+    table = np.column_stack([[curve.summaries for curve in curves], finals])
+    ranks = table.argsort(axis=0, kind="stable").argsort(axis=0)
+    disorder, gaps = (np.abs(each[:, :-1] - each[:, -1:]).max(axis=0) for each in (ranks, table))
+    return _SUMMARIES[np.lexsort([gaps, disorder])[0]]
+
+
+@lru_cache(maxsize=16)
+def _checkpoints(layout: bytes, summary: str, references: tuple[LearningCurve, ...]) -> Checkpoints:
+    steps = np.frombuffer(layout)
+    stages = min(int(np.log(len(steps)) / np.log(_GROWTH)) + 2, _MOST_CHECKPOINTS)
+    counts = np.unique(np.geomspace(1, len(steps), stages).round().astype(int))
+    if not references:
+        return Checkpoints(counts, steps[counts - 1], summary, None)
+    table = np.array([np.interp(steps, curve.steps, curve.losses) for curve in references])
+    # The median of each curve is taken out, so that only the instances' own differences are left.
+    usual = np.median(table - np.median(table, axis=1, keepdims=True), axis=0)
+    return Checkpoints(counts, counts, summary, LearningCurve(steps, usual))

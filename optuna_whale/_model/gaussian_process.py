@@ -186,6 +186,15 @@ class GaussianProcess:
         #: The targets with the noise taken out.
         self.denoised = data.targets - noise * (self._white @ self._root)
 
+    @property
+    def squared_error(self) -> float:
+        """With `log_determinant`, it adds up to twice the negative log likelihood."""
+        return self._white @ self._white
+
+    @property
+    def log_determinant(self) -> float:
+        return -2 * np.log(self._root.diagonal()).sum()
+
     def _covariance(self, features: np.ndarray, effects: np.ndarray) -> np.ndarray:
         covariance = _matern(distances(features * self.kernel.scales, self._points))
         covariance *= self.kernel.signal

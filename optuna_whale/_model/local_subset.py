@@ -30,7 +30,7 @@ class LocalSubset:
     zoom: float = 1.0
 
 
-def _last_refit(rows: int) -> int:
+def last_refit(rows: int) -> int:
     size = 1
     while (step := 1 + int(size * _REFIT_GROWTH)) < _REFIT_ROWS:
         if size + step > rows:
@@ -40,7 +40,7 @@ def _last_refit(rows: int) -> int:
 
 
 def choose_subset(observations: Observations, grid: Grid) -> LocalSubset:
-    fitted_rows = _last_refit(len(observations))
+    fitted_rows = last_refit(len(observations))
     if fitted_rows <= MOST_ROWS - _REFIT_ROWS:
         return LocalSubset(observations, fitted_rows)
     past = observations[:fitted_rows]

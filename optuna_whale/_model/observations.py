@@ -21,14 +21,6 @@ class State(IntEnum):
 
 
 @dataclass(frozen=True)
-class LearningCurve:
-    """The intermediate losses of one evaluation, by rising step."""
-
-    steps: np.ndarray
-    losses: np.ndarray
-
-
-@dataclass(frozen=True)
 class Observations:
     """One row per finished evaluation, oldest first.
 
@@ -38,7 +30,9 @@ class Observations:
         losses: The values, one column per objective and to be minimised; NaN unless complete.
         constraints: One column per constraint, met at or below 0; NaN where not reported.
         curves: A `LearningCurve`, or None.
-        source: 0 for this search. Rows of any other source never lead.
+        has_curve: Whether there is one.
+        forecast: If a pruned row has been given one, its median final loss and the loss one
+            deviation above that; else NaN.
         outside: Whether the position lies beyond today's ranges.
     """
 
@@ -47,7 +41,8 @@ class Observations:
     losses: np.ndarray
     constraints: np.ndarray
     curves: np.ndarray
-    source: np.ndarray
+    has_curve: np.ndarray
+    forecast: np.ndarray
     outside: np.ndarray
 
     @classmethod
@@ -59,7 +54,8 @@ class Observations:
             losses=np.empty((rows, objectives)),
             constraints=np.empty((rows, constraints)),
             curves=np.empty(rows, object),
-            source=np.zeros(rows, np.int16),
+            has_curve=np.zeros(rows, bool),
+            forecast=np.full((rows, 2), np.nan),
             outside=np.zeros(rows, bool),
         )
 
@@ -82,13 +78,17 @@ class Observations:
         return self.state == State.COMPLETE.value
 
     @cached_property
+    def pruned(self) -> np.ndarray:
+        return self.state == State.PRUNED.value
+
+    @cached_property
     def failed(self) -> np.ndarray:
         return self.state == State.FAILED.value
 
     @cached_property
     def eligible(self) -> np.ndarray:
-        """Who may lead: this search's rows that are complete, feasible and inside the ranges."""
-        eligible = self.complete & ~self.outside & (self.source == 0)
+        """Who may lead: the rows that are complete, feasible and inside the ranges."""
+        eligible = self.complete & ~self.outside
         return eligible & ~(self.constraints > 0).any(axis=1) if self.constraints.size else eligible
 
     def rank_scores(self, rng: np.random.Generator) -> np.ndarray:
@@ -100,7 +100,8 @@ class Observations:
         if self.eligible.all():
             return loss
         violation = np.nansum(np.maximum(self.constraints, 0), axis=1)
-        order = np.lexsort((loss, violation, self.outside | (self.source > 0), self.state))
+        loss = np.where(self.pruned, self.forecast[:, 0], loss)
+        order = np.lexsort((loss, violation, self.outside, self.state))
         ranks = np.empty(len(order))
         ranks[order] = np.arange(len(order))
         return ranks

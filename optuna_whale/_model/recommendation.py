@@ -11,12 +11,10 @@ from optuna_whale._model.observations import Observations
 from optuna_whale._model.penalties import with_penalties_failed
 from optuna_whale._model.replicates import Replicates
 from optuna_whale._model.threads import one_blas_thread
-from optuna_whale._model.warps import log_warp
+from optuna_whale._model.warps import LogWarp
 
 # The model's cost grows with the cube of its rows.
 _MOST_ROWS, _FEWEST_ROWS = 300, 8
-# Nearly linear among the good losses, whose noise would otherwise be skewed.
-_KNEE = 0.75
 # Without replicates, losses count as noisy if noise is this share of their warped variance.
 _EVIDENT_NOISE = 0.02
 # A configuration is charged this many of its deviations, which favours the better known.
@@ -32,7 +30,7 @@ def best_row(observations: Observations, grid: Grid) -> int | None:
     losses, positions = observations.losses[rows, 0], observations.positions[rows]
     if not len(grid) or len(rows) < _FEWEST_ROWS or not np.ptp(losses):
         return None
-    groups = Replicates(positions, log_warp(losses, _KNEE)[0])
+    groups = Replicates(positions, LogWarp(losses).targets)
     if groups.variance == 0:
         return None
     kept = _neighbourhood(positions[groups.first], groups.means)

@@ -22,6 +22,9 @@ def since_restart(observations: Observations) -> Observations:
     patience = _PATIENCE + _PATIENCE_PER_DIMENSION * observations.positions.shape[1]
     if len(observations) <= MOST_ROWS or observations.losses.shape[1] > 1:
         return observations
+    if observations.pruned.any():
+        # A pruner would stop every trial of a fresh start, for being behind the leader.
+        return observations
     losses = np.where(observations.eligible, observations.losses[:, 0], np.inf)
     begin, fresh, record = 0, False, np.inf
     while True:

@@ -8,13 +8,12 @@ from functools import partial
 
 import numpy as np
 
-from optuna_whale._model.curves import predicted_losses
+from optuna_whale._model.grid import clipped
 from optuna_whale._model.observations import Observations
 
-# The noise variances of imputed targets. A failure says little of the values next to it, and has a
-# model of its own.
-_PRUNED_VARIANCE, _FAILED_VARIANCE = 0.1, 1e4
-_BEST_PRUNED = 0.2
+# A failure says little of the values next to it, and has a model of its own.
+_FAILED_VARIANCE = 1e4
+_MOST_FORECAST_VARIANCE = 1.0
 # Failures are 1 and the others -1. A boundary that is barely known should hold little back, so the
 # limit starts above halfway. It is on the safe side once there are so many rows per parameter.
 _VALID_LIMITS, _BOUNDARY_ROWS = (0.4, -0.5), 15
@@ -23,6 +22,8 @@ _WIDEST = 1e12
 # trends that the others show. One objective gets the knee that explains its losses better; a front
 # spans much of each objective, so it needs a high one.
 _KNEES, _KNEES_OF_SEVERAL = (0.18, 0.75), (0.6,)
+# A knee that leaves the good losses nearly linear, whose noise would otherwise be skewed.
+_NEARLY_LINEAR = 0.75
 # Each constraint costs a surrogate; past this many, only the worst violation is modelled.
 _MOST_CONSTRAINTS = 6
 
@@ -34,15 +35,18 @@ class Targets:
     Attributes:
         noise_variance: Extra, where the target is imputed.
         limit: For a constraint, the highest target that meets it.
-        unwarp: For an objective, turns targets back into losses, up to a shift and a scale.
-        negative_log_jacobian: It makes the likelihoods under two warps comparable.
+        warp: For an objective, the scale of its targets.
     """
 
     values: np.ndarray
     noise_variance: np.ndarray
     limit: float = 0.0
-    unwarp: Callable[[np.ndarray], np.ndarray] = np.asarray
-    negative_log_jacobian: float = 0.0
+    warp: LogWarp | None = None
+
+    @property
+    def negative_log_jacobian(self) -> float:
+        """It makes the likelihoods under two warps comparable."""
+        return 0.0 if self.warp is None else self.warp.negative_log_jacobian
 
 
 Warp = Callable[[Observations], Targets]
@@ -65,47 +69,59 @@ def constraint_warps(observations: Observations) -> list[Warp]:
     return [*found, _failure] if observations.failed.any() else found
 
 
-def log_warp(losses: np.ndarray, knee: float) -> tuple[np.ndarray, float, float]:
-    """Losses on a log-like scale, which keeps a few awful trials from hiding the good ones.
+class LogWarp:
+    """A log-like scale, which keeps a few awful trials from hiding the good ones.
 
-    The worst becomes 0, the prior mean, so that unknown places look unpromising. Also returns the
-    deviation that was divided out, and the negative log Jacobian.
+    The worst loss becomes 0, the prior mean, so that unknown places look unpromising.
+
+    Attributes:
+        targets: The losses that it was fitted to, on that scale.
     """
-    if not len(losses) or not (excess := losses - losses.min()).any():
-        return np.zeros(len(losses)), 1.0, 0.0
-    ordered = np.sort(excess)
-    offset = ordered[round(knee * (len(ordered) - 1))] or ordered[ordered > 0][0]
-    # Relative to the knee first, so that the losses' units do not even change the rounding much.
-    warped = np.log1p(np.minimum(excess, _WIDEST * float(offset)) / offset)
-    spread = warped.std()
-    stretch = warped.sum() + len(warped) * (np.log(spread) + np.log(offset))
-    return (warped - warped.max()) / spread, spread, stretch
+
+    def __init__(self, losses: np.ndarray, knee: float = _NEARLY_LINEAR) -> None:
+        self._lowest, self._offset, self._top, self._spread = 0.0, np.inf, 0.0, 1.0
+        self.targets, self.negative_log_jacobian = np.zeros(len(losses)), 0.0
+        if not len(losses) or not (excess := losses - losses.min()).any():
+            return
+        ordered, self._lowest = np.sort(excess), losses.min()
+        self._offset = ordered[round(knee * (len(ordered) - 1))] or ordered[ordered > 0][0]
+        warped = self(losses)
+        self._top, self._spread = warped.max(), warped.std()
+        self.targets = (warped - self._top) / self._spread
+        units = np.log(self._spread) + np.log(self._offset)
+        self.negative_log_jacobian = warped.sum() + len(warped) * units
+
+    def __call__(self, losses: np.ndarray) -> np.ndarray:
+        # Relative to the knee first, so that the losses' units hardly change even the rounding.
+        excess = clipped(losses - self._lowest, 0, _WIDEST * float(self._offset)) / self._offset
+        return (np.log1p(excess) - self._top) / self._spread
+
+    def inverse(self, targets: np.ndarray) -> np.ndarray:
+        """Up to a shift and a scale."""
+        return np.exp(np.minimum(self._spread * targets, 20))
+
+    def of_forecast(self, forecast: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The target and the noise variance that each row of a forecast amounts to."""
+        # Taken upwards from the best loss, where a forecast is better than that.
+        median, upper = self(forecast + np.maximum(self._lowest - forecast[:, :1], 0)).T
+        return median, np.minimum((upper - median) ** 2, _MOST_FORECAST_VARIANCE)
 
 
 def _objective(observations: Observations, column: int, knee: float) -> Targets:
-    complete, losses = observations.complete, observations.losses[:, column]
-    pruned = ~complete & ~observations.failed
-    if pruned.any():
-        guesses, losses = predicted_losses(observations), losses.copy()
-        # A pruned trial never looks better than the good complete ones.
-        losses[pruned] = (
-            np.maximum(guesses, np.quantile(losses[complete], _BEST_PRUNED))
-            if complete.any()
-            else guesses
-        )
+    pruned = observations.pruned
+    losses, forecast = observations.losses[:, column], observations.forecast[pruned]
+    if len(forecast):
+        losses = losses.copy()
+        losses[pruned] = forecast[:, 0]
     known = ~np.isnan(losses)
-    warped, spread, stretch = log_warp(losses[known], knee)
-
-    def unwarp(targets: np.ndarray) -> np.ndarray:
-        return np.exp(np.minimum(spread * targets, 20))
-
+    warp = LogWarp(losses[known], knee)
     # The others count as the worst, and as clearly worse than the usual trial.
-    values = np.full(
-        len(losses), max(np.median(warped) + 1, 0) if len(warped) and not known.all() else 0.0
-    )
-    values[known] = warped
-    variance = np.where(observations.failed, _FAILED_VARIANCE, _PRUNED_VARIANCE * pruned)
-    return Targets(values, variance, unwarp=unwarp, negative_log_jacobian=stretch)
+    worst = max(np.median(warp.targets) + 1, 0) if known.any() and not known.all() else 0.0
+    values, variance = np.full(len(losses), worst), _FAILED_VARIANCE * observations.failed
+    values[known] = warp.targets
+    if len(forecast):
+        variance[pruned] = warp.of_forecast(forecast)[1]
+    return Targets(values, variance, warp=warp)
 
 
 def _constraint(observations: Observations, columns: slice) -> Targets:

@@ -13,7 +13,8 @@ from optuna.distributions import BaseDistribution
 from optuna.trial import FrozenTrial, TrialState
 
 from optuna_whale._model.candidates import DependentGrid
-from optuna_whale._model.observations import LearningCurve, Observations, State, lies_outside
+from optuna_whale._model.curves import LearningCurve
+from optuna_whale._model.observations import Observations, State, lies_outside
 from optuna_whale._samplers import storage
 from optuna_whale._samplers.ranges import Ranges
 from optuna_whale._samplers.space import Space, trial_position
@@ -33,6 +34,8 @@ class History:
         self._ranges = Ranges()
         self._constraints: list[str] = []
         self._retried: set[int] = set()
+        #: How many intermediate values the finished trials have.
+        self.reports = 0
         self.space = self._ranges.space
         self._allocate(0)
 
@@ -70,6 +73,7 @@ class History:
             trial = trials[i]
             if trial.state.is_finished():
                 self._last_finished = i
+                self.reports += len(trial.intermediate_values)
                 constraints.update(trial.constraints)
             if numbers := storage.retried_numbers(trial):
                 failed = (j for j in range(i) if trials[j].state == TrialState.FAIL)
@@ -107,7 +111,8 @@ class History:
         self._informative[i] = True
         rows.outside[i] = lies_outside(position)
         rows.state[i], rows.losses[i] = self._outcome(trial)
-        rows.curves[i] = self._curve(trial)
+        rows.curves[i] = self.curve(trial)
+        rows.has_curve[i] = rows.curves[i] is not None
         if self._constraints:
             reported = trial.constraints
             values = [reported.get(name, math.nan) for name in self._constraints]
@@ -123,11 +128,14 @@ class History:
             return State.PRUNED, math.nan
         return State.FAILED, math.nan
 
-    def _curve(self, trial: FrozenTrial) -> LearningCurve | None:
-        if not trial.intermediate_values:
+    def curve(self, trial: FrozenTrial) -> LearningCurve | None:
+        """None unless the trial has reported a finite value."""
+        if not (reports := trial.intermediate_values.copy()):
             return None
-        steps, values = np.array(sorted(trial.intermediate_values.items()), float).T
-        return LearningCurve(steps, self.signs[0] * values)
+        steps, values = (np.fromiter(each, float) for each in (reports, reports.values()))
+        order = steps.argsort()
+        curve = LearningCurve(steps[order], self.signs[0] * values[order])
+        return curve if len(curve.steps) else None
 
     def finished(self) -> tuple[Observations, np.ndarray]:
         """The finished trials that have parameters, and their places."""
@@ -138,9 +146,9 @@ class History:
         unbroken = not len(places) or places[-1] == len(places) - 1
         return self._rows[slice(len(places)) if unbroken else places], places
 
-    def running(self, besides: FrozenTrial) -> np.ndarray:
-        """Where the other running trials are, or are headed if they have yet to ask for a value."""
-        rows = []
+    def running(self, besides: FrozenTrial) -> tuple[np.ndarray, list[LearningCurve | None]]:
+        """Where the other running trials are or are headed, and their curves so far."""
+        rows, curves = [], []
         for i in self._unfinished:
             trial, position = self._trials[i], self._rows.positions[i]
             if plan := storage.read_plan(trial):
@@ -148,7 +156,8 @@ class History:
                 position = np.where(np.isnan(position), planned, position)
             if (plan or trial.params) and not storage.is_same_trial(trial, besides):
                 rows.append(position)
-        return np.reshape(rows, (len(rows), len(self.space.names)))
+                curves.append(self.curve(trial))
+        return np.reshape(rows, (len(rows), len(self.space.names))), curves
 
     def dependent_grids(self) -> list[DependentGrid]:
         return self._ranges.dependent_grids(self._trials, self._rows.positions)

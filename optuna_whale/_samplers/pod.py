@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-import os
 import secrets
-import threading
 import zlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
-from weakref import WeakSet
 
 import numpy as np
 from optuna import Study
@@ -21,9 +18,10 @@ from optuna.trial import FrozenTrial
 from optuna_whale._checks import require, require_choice, require_int
 from optuna_whale._model.candidates import CandidateFilter
 from optuna_whale._samplers import storage
-from optuna_whale._samplers.directions import signs
 from optuna_whale._samplers.history import History
+from optuna_whale._samplers.pruner import WhalePruner
 from optuna_whale._samplers.ranges import differs
+from optuna_whale._samplers.reader import StudyReader, TrialKey, remember, trial_key
 from optuna_whale._samplers.space import Space
 from optuna_whale._swarm.guided import propose
 from optuna_whale._swarm.moves import Move
@@ -32,14 +30,8 @@ from optuna_whale._swarm.settings import Strategy
 from optuna_whale._swarm.starts import FirstDesign, start
 from optuna_whale._swarm.unguided import next_position
 
-# Plans are dropped when their trials end, unless another process ends them; this bounds the rest.
-_MOST_PLANS = 1024
-_CACHES = ("_lock", "_history", "_read_for", "_plans")
-
 # Arguments of TPESampler for things that these samplers always do, or never need.
 _ALWAYS_SO = ("multivariate", "group", "constant_liar", "warn_independent_sampling")
-
-_TrialKey = tuple[str, int, Any]
 
 
 @dataclass(frozen=True)
@@ -58,20 +50,7 @@ def _start_column(seed: int, name: str, batch: int, size: int, strategy: Strateg
     return start(rng, size, 1, strategy)[:, 0].tolist()
 
 
-_SAMPLERS: WeakSet[PodSampler] = WeakSet()
-
-
-def _forget_after_fork() -> None:
-    """A thread that was sampling is not copied, and would never release its lock."""
-    for sampler in list(_SAMPLERS):
-        sampler._forget()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_forget_after_fork)
-
-
-class PodSampler(BaseSampler):
+class PodSampler(StudyReader, BaseSampler):
     def __init__(
         self,
         *,
@@ -104,18 +83,8 @@ class PodSampler(BaseSampler):
         self._entropy = secrets.randbits(64)
 
     def _forget(self) -> None:
-        self._lock = threading.RLock()
-        self._history: History | None = None
-        self._read_for: _TrialKey | None = None
-        self._plans: dict[_TrialKey, _Plan] = {}
-        _SAMPLERS.add(self)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {k: v for k, v in vars(self).items() if k not in _CACHES}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        self._forget()
+        super()._forget()
+        self._plans: dict[TrialKey, _Plan] = {}
 
     def infer_relative_search_space(
         self, study: Study, trial: FrozenTrial
@@ -133,7 +102,7 @@ class PodSampler(BaseSampler):
     ) -> dict[str, Any]:
         with self._lock:
             # Optuna has just inferred the search space, and reading a database twice is slow.
-            history = self._history if self._read_for == _key(study, trial) else None
+            history = self._history if self._read_for == trial_key(study, trial) else None
             history = history or self._read(study, trial)
             # PartialFixedSampler shows what it fixes only by leaving it out of the search space.
             withheld = history.space.distributions.keys() - search_space.keys() - history.floating
@@ -154,7 +123,10 @@ class PodSampler(BaseSampler):
         param_distribution: BaseDistribution,
     ) -> Any:
         with self._lock:
-            plan, wanted = self._plans.get(_key(study, trial)), {param_name: param_distribution}
+            plan, wanted = (
+                self._plans.get(trial_key(study, trial)),
+                {param_name: param_distribution},
+            )
             if plan is None or (
                 param_name in plan.space.distributions and _unforeseen(plan, wanted)
             ):
@@ -172,19 +144,9 @@ class PodSampler(BaseSampler):
 
     def after_trial(self, study: Study, trial: FrozenTrial, state: Any, values: Any) -> None:
         with self._lock:
-            self._plans.pop(_key(study, trial), None)
+            self._plans.pop(trial_key(study, trial), None)
         if self._constraints_func is not None:
             storage.write_constraints(study, trial, state, self._constraints_func)
-
-    def _read(self, study: Study, trial: FrozenTrial) -> History:
-        trials = storage.all_trials(study)
-        known = self._history
-        if known is None or known.signs != signs(study) or not known.continues_into(trials, trial):
-            self._history = History(signs(study))
-        assert self._history is not None
-        self._history.update(trials)
-        self._read_for = _key(study, trial)
-        return self._history
 
     def _study_seed(self, study: Study) -> int:
         """Without a seed, two studies that share a sampler must still differ."""
@@ -227,8 +189,16 @@ class PodSampler(BaseSampler):
         found = None
         if space.names and strategy.mode == "guided":
             pinned = history.position(trial, fixed | storage.enqueued_params(trial) | trial.params)
-            pending, dependent = history.running(trial), history.dependent_grids()
-            candidates = CandidateFilter(space.grid, observations, pending, pinned, dependent)
+            pending, curves = history.running(trial)
+            candidates = CandidateFilter(
+                space.grid,
+                observations,
+                pending,
+                pinned,
+                history.dependent_grids(),
+                curves,
+                isinstance(study.pruner, WhalePruner),
+            )
             found = propose(
                 rng, candidates, FirstDesign(self._startup, starting), progress, strategy
             )
@@ -241,9 +211,8 @@ class PodSampler(BaseSampler):
             # A trial may ask for one value and then load its data. Others must know the rest.
             storage.write_plan(study, trial, dict(zip(space.names, position.tolist(), strict=True)))
         self._label(study, trial, move.name.lower())
-        self._plans[_key(study, trial)] = plan = _Plan(space, position, history.floating)
-        if len(self._plans) > _MOST_PLANS:
-            del self._plans[next(iter(self._plans))]
+        plan = _Plan(space, position, history.floating)
+        remember(self._plans, trial_key(study, trial), plan)
         return plan
 
     def _label(self, study: Study, trial: FrozenTrial, move: str) -> None:
@@ -262,7 +231,3 @@ def _unforeseen(
         for name, d in ranges.items()
         if name not in seen.floating and (name not in known or differs(known[name], d))
     }
-
-
-def _key(study: Study, trial: FrozenTrial) -> _TrialKey:
-    return study.study_name, trial.number, trial.datetime_start

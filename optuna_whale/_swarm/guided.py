@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from optuna_whale._model.acquisition import Acquisition
 from optuna_whale._model.candidates import CandidateFilter
-from optuna_whale._model.local_subset import choose_subset
+from optuna_whale._model.extrapolation import CurveModel
+from optuna_whale._model.local_subset import LocalSubset, choose_subset
 from optuna_whale._model.observations import Observations
 from optuna_whale._model.replicates import Replicates
 from optuna_whale._model.restarts import since_restart
 from optuna_whale._model.threads import one_blas_thread
-from optuna_whale._model.warps import log_warp
+from optuna_whale._model.warps import LogWarp
 from optuna_whale._swarm.moves import Move, Pod, bounce, inherit_choices, swim
 from optuna_whale._swarm.schedules import convergence_factor
 from optuna_whale._swarm.settings import Strategy
@@ -27,7 +30,6 @@ _MOST_PENDING = 48
 _FEWEST_TO_MODEL = 4
 # After so many rows, a configuration is repeated if the model takes this share for noise.
 _PROBING_ROWS, _SUSPECTED_NOISE = (32, 64), 0.02
-_REPEAT_KNEE = 0.75
 # A coordinate this near an edge is moved up to so much further in, if that is expected to cost less
 # than so many deviations. More leaves fewer at the edges, and is slower to find an optimum there.
 _EDGE, _INWARD_REACH, _HARMLESS = 0.08, 0.35, 0.25
@@ -66,9 +68,7 @@ def _replicates(
     """The positions that may lead and have the pinned values, and their losses by configuration."""
     observations = candidates.observations
     rows = observations[observations.eligible & candidates.fits(observations.positions)]
-    return rows.positions, Replicates(
-        rows.positions, log_warp(rows.scalarised(rng), _REPEAT_KNEE)[0]
-    )
+    return rows.positions, Replicates(rows.positions, LogWarp(rows.scalarised(rng)).targets)
 
 
 def _repeat(rng: np.random.Generator, candidates: CandidateFilter) -> tuple[np.ndarray, Move]:
@@ -89,8 +89,9 @@ def _maximise_acquisition(
 ) -> tuple[np.ndarray, Move] | None:
     """The most promising untried position that the pod visits, and the move that led there."""
     grid, subset = candidates.grid, choose_subset(known, candidates.grid)
-    acquisition = Acquisition(rng, grid, subset, candidates.pending[-_MOST_PENDING:])
-    probes = sum(len(candidates.observations) >= rows for rows in _PROBING_ROWS)
+    acquisition = _acquisition(rng, candidates, known, subset)
+    whole = np.count_nonzero(~candidates.observations.pruned)
+    probes = sum(whole >= rows for rows in _PROBING_ROWS)
     if (
         candidates.repeats < probes
         # A space this small soon runs out, and is repeated then.
@@ -100,7 +101,7 @@ def _maximise_acquisition(
     ):
         # Only a repeat can tell noise from a rough objective.
         return _repeat(rng, candidates)
-    pod = _first_pod(rng, subset.observations, strategy.population_size)
+    pod = _first_pod(rng, acquisition.observations, strategy.population_size)
     positions, moves, scores = np.empty((0, len(grid))), np.empty(0, int), np.empty(0)
     for iteration in range(_ROUNDS):
         moving = _MOVES_PER_ROUND if strategy.candidates == "moves" else 0
@@ -122,6 +123,21 @@ def _maximise_acquisition(
     if not len(scores):
         return None
     return _off_the_edges(rng, pod[0], candidates, acquisition), Move(moves[best[0]])
+
+
+def _acquisition(
+    rng: np.random.Generator, candidates: CandidateFilter, known: Observations, subset: LocalSubset
+) -> Acquisition:
+    """With the forecasts of pruned and running evaluations."""
+    pending, curves = candidates.pending[-_MOST_PENDING:], candidates.pending_curves
+    rows, forecast = subset.observations, np.full((len(pending), 2), np.nan)
+    running = {i: curve for i, curve in enumerate(curves[-_MOST_PENDING:]) if curve is not None}
+    if rows.pruned.any() or (running and known.has_curve[known.complete].any()):
+        model = CurveModel(known, candidates.grid, list(running.values()))
+        subset = replace(subset, observations=model.with_forecasts(rows, candidates.pruner_learns))
+        if running and model.fitted:
+            forecast[list(running)] = model.forecast(running.values(), pending[list(running)])
+    return Acquisition(rng, candidates.grid, subset, pending, forecast)
 
 
 def _off_the_edges(

@@ -18,9 +18,10 @@ X = np.array([0, 0.1, 0.2, 0.42, 0.5, 0.6, 0.7, 0.8, 0.9, 1])[:, None]
 BOWL = Observations.of_losses(X, (X[:, 0] - 0.3) ** 2)
 
 
-def scores(observations, pending=LINE[:0]):
+def scores(observations, pending=LINE[:0], forecast=np.nan):
     subset = LocalSubset(observations, len(observations))
-    return Acquisition(np.random.default_rng(0), GRID, subset, pending)(LINE)
+    forecast = np.full((len(pending), 2), forecast)
+    return Acquisition(np.random.default_rng(0), GRID, subset, pending, forecast)(LINE)
 
 
 def best(observations):
@@ -65,3 +66,9 @@ def test_the_hypervolume_gain_ranks_points_as_the_exact_one_does(objectives):
     exact, found = volumes - compute_hypervolume(front, gain._reference), gain(points)
     assert stats.spearmanr(found[exact > 1e-9], exact[exact > 1e-9]).statistic > 0.9
     assert found[exact <= 1e-9].max() < np.median(found[exact > 1e-9])
+
+
+def test_a_running_trial_whose_curve_is_good_draws_the_next_one_to_its_side():
+    sparse, running = BOWL[[0, 1, 2, 3, 9]], LINE[[150]]
+    good, bad = (scores(sparse, running, forecast)[130] for forecast in (0.001, 0.5))
+    assert good > bad + 1

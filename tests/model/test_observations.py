@@ -18,9 +18,9 @@ SQUARE = Grid([Axis(0, 1)] * 2)
 def test_rows_rank_by_what_they_achieved():
     rows = Observations.of_losses(np.zeros((8, 1)), np.array([5, 6, 2, 1, 0, *[np.nan] * 3]))
     rows = replace(rows, constraints=np.array([[0, -1, 3, 0, 0, 0, 0, 0.0]]).T)
-    rows.source[3], rows.outside[4], rows.state[5:7] = 1, True, State.PRUNED
+    rows.outside[3:5], rows.state[5:7], rows.forecast[5:7, 0] = True, State.PRUNED, (2, 1)
     assert rows.eligible.nonzero()[0].tolist() == [0, 1]
-    assert rows.rank_scores(np.random.default_rng(0)).argsort().tolist() == [0, 1, 2, 4, 3, 5, 6, 7]
+    assert rows.rank_scores(np.random.default_rng(0)).argsort().tolist() == [0, 1, 2, 4, 3, 6, 5, 7]
 
 
 @given(st.integers(0, 1000))
