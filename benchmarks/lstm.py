@@ -1,274 +1,211 @@
-"""The LSTM workflow: its scores, its speed beside plain Keras, its memory and its pruner."""
+"""The LSTM workflow: its scores beside its peers, its speed, its search's worth and its memory.
+
+Every run has a new process on one core, so its CPU seconds include all imports.
+"""
 
 from __future__ import annotations
 
+import os
 import resource
 import tempfile
 import time
-import tracemalloc
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 import numpy as np
-import optuna
 import pandas as pd
+from joblib.externals import loky
 
-from benchmarks import pages, plain_keras
-from optuna_whale._data.read_recordings import read_recordings
-from optuna_whale._data.recordings import Form, Recordings
-from optuna_whale._data.sequences import Sequences
-from optuna_whale._data.settings import RecordingSettings
-from optuna_whale._data.splits import Splitter
-from optuna_whale.lstm import LSTMObjective, WhaleLSTMClassifier
-from optuna_whale.lstm._network import Network
-from optuna_whale.lstm._training import Learner, probabilities
+from benchmarks import lstm_sets, pages
+from optuna_whale._search.pool import worker_environment
 
-WATCH = {"sequence": "recording", "group": "subject", "drop": ("side",)}
-SETS = {
-    "JapaneseVowels": ("JapaneseVowels_TRAIN.ts", {}),
-    "RacketSports": ("RacketSports.npz", {"axes": "channel,time"}),
-    "occupancy": ("occupancy.txt", {"label": "Occupancy", "window": 30}),
-    "smartwatch": ("watch_shoulder_long.csv.gz", WATCH | {"window": 64, "stride": 256}),
+SEEDS = range(3)
+# Sets with enough validation cases to tell trials apart.
+LARGE = {"PLAID": {}, "smartwatch": {"stride": 96}}
+SEARCHES = {
+    "First trial alone": {"n_trials": 1},
+    "Random search": {"sampler": "random", "pruner": "none"},
+    "TPE": {"sampler": "tpe", "pruner": "none"},
+    "Ours": {},
 }
 
 
-def timed(run: Callable[[], object]) -> tuple[float, float, object]:
-    """CPU seconds, wall seconds and the result."""
-    cpu, wall = time.process_time(), time.perf_counter()
-    result = run()
-    return time.process_time() - cpu, time.perf_counter() - wall, result
+def on_one_core(task: Callable[[], dict]) -> dict:
+    environment = worker_environment(0, os.cpu_count() or 1, [])
+    with loky.ProcessPoolExecutor(1, env=environment) as executor:
+        return executor.submit(_with_cost, task).result()
 
 
-def objective_of(cases: Sequences, **options) -> LSTMObjective:
-    return LSTMObjective(Recordings(cases, RecordingSettings(), Form()), **options)
+def _with_cost(task: Callable[[], dict]) -> dict:
+    found, usage = task(), resource.getrusage(resource.RUSAGE_SELF)
+    return {"seconds": time.process_time(), "MiB": usage.ru_maxrss / 1024} | found
 
 
-def random_params(objective: LSTMObjective, count: int) -> list[dict]:
-    study = optuna.create_study(sampler=optuna.samplers.RandomSampler(seed=0))
-    return [objective.suggest(study.ask()) for _ in range(count)]
+def calibration_error(probabilities: np.ndarray, right: np.ndarray) -> float:
+    """The expected gap between the likeliest class's probability and its accuracy, in ten bins."""
+    confidence = probabilities.max(axis=1)
+    bins = np.minimum(confidence * 10, 9).astype(int)
+    return float(np.abs(np.bincount(bins, confidence - right)).sum() / len(right))
+
+
+def search(name: str, data_dir: Path, seed: int, **changes) -> dict:
+    from scipy.special import softmax
+
+    from optuna_whale.lstm import WhaleLSTMClassifier
+    from optuna_whale.lstm._forward import forward
+
+    train, test, options = lstm_sets.source(name, data_dir)
+    with tempfile.TemporaryDirectory() as out:
+        estimator = WhaleLSTMClassifier(out=out, seed=seed, **options | changes)
+        result, seconds = estimator.fit(train, test=test).result_, time.process_time()
+    reading = {"stride": changes["stride"]} if "stride" in changes else {}
+    model, cases = estimator.model_, lstm_sets.read(name, data_dir, seed, **reading)[1]
+    scaled, probabilities = cases.scaled(model.scaler), model.probabilities(cases)
+    vote = np.mean([softmax(forward(*each, scaled), axis=1) for each in model.networks], axis=0)
+
+    def right(scores: np.ndarray) -> np.ndarray:
+        return model.classes[scores.argmax(axis=1)] == cases.labels
+
+    assert np.isclose(right(probabilities).mean(), result["test"]["accuracy"])
+    return {
+        "seconds": seconds,
+        "cases": f"{model.tuned.cases} / {len(cases)}",
+        "steps": int(np.median(cases.lengths)),
+        "ours": result["test"]["accuracy"],
+        "validation": next(iter(result["validation"].values())),
+        "networks": right(vote).mean(),
+        "kernel path": model.kernel_path and right(forward(*model.kernel_path, scaled)).mean(),
+        "calibrated": calibration_error(probabilities, right(probabilities)),
+        "uncalibrated": calibration_error(vote, right(vote)),
+        "best trial": result["best_trial"],
+        "blend": vars(model.blend),
+        **{baseline: scores["accuracy"] for baseline, scores in result["baselines"].items()},
+    }
+
+
+def hydra(name: str, data_dir: Path) -> dict:
+    accuracies = []
+    for seed in SEEDS:
+        train, test = lstm_sets.read(name, data_dir, seed)
+        predicted = lstm_sets.multirocket_hydra(train, test, seed)
+        accuracies.append(np.mean(predicted == test.labels.astype(str)))
+    return {"accuracy": float(np.mean(accuracies))}
+
+
+def stock_search(name: str, data_dir: Path) -> dict:
+    from benchmarks import plain_keras
+
+    return {"accuracy": plain_keras.search(*lstm_sets.read(name, data_dir))}
+
+
+def uneven(longest: int, **options) -> dict:
+    from optuna_whale.lstm import WhaleLSTMClassifier
+
+    rng, y = np.random.default_rng(0), np.arange(200) % 2
+    X = [rng.normal(label, 1, (20, 3)) for label in y]
+    X[0] = rng.normal(0, 1, (longest, 3))
+    return WhaleLSTMClassifier(n_trials=2, **options).fit(X, y).result_["test"]
 
 
 class Bench:
     def __init__(self, data_dir: Path, cache: Path, peer_cache: Path) -> None:
-        self.folder, self.cache = data_dir / "classification", cache
-        self.peer_cache = peer_cache / f"keras-{pages.fingerprint(Path(plain_keras.__file__))}"
+        self.data_dir, self.cache, self.peer_cache = data_dir, cache, peer_cache
 
-    def read(self, name: str, **changes):
-        """The cases to learn from, and the test cases."""
-        file, options = SETS[name]
-        settings = RecordingSettings(**options | changes)
-        found = read_recordings(self.folder / file, settings, labelled=True)
-        if name == "JapaneseVowels":
-            test = read_recordings(
-                self.folder / file.replace("TRAIN", "TEST"), settings, labelled=True
-            )
-            return found.cases, test.cases
-        return (found.cases, found.test) if found.test else Splitter(found.cases, 0).hold_out(0.2)
+    def run(self, name: str, seed: int, **changes) -> dict:
+        path = self.cache / "-".join(map(str, [name, seed, *changes.items(), "run.json"]))
+        task = partial(search, name, self.data_dir, seed, **changes)
+        return pages.cached(path, partial(on_one_core, task))
 
-    def default_run(self, name: str, kind: str = "default", **changes) -> dict:
-        file, options = SETS[name]
-        test = self.folder / file.replace("TRAIN", "TEST") if "TRAIN" in file else None
-
-        def run() -> dict:
-            with tempfile.TemporaryDirectory() as out:
-                model = WhaleLSTMClassifier(out=out, test_seeds=3, **options, **changes)
-                wall = timed(partial(model.fit, self.folder / file, test=test))[1]
-            return model.result_ | {"seconds": wall}
-
-        return pages.cached(self.cache / f"{kind}-{name}.json", run)
+    def peer(self, measure: Callable[..., dict], name: str) -> dict:
+        path = self.peer_cache / f"{measure.__name__}-{name}.json"
+        return pages.cached(path, partial(on_one_core, partial(measure, name, self.data_dir)))
 
     def scores(self) -> None:
-        rows = []
-        for name in SETS:
-            result = self.default_run(name)
-            mean, deviation = (result["test_seeds"][key]["accuracy"] for key in ("mean", "std"))
-            fixed = result["baselines"]["fixed"]
-            rows.append(
-                {
-                    "Set": name,
-                    "Train / validation / test": " / ".join(map(str, result["split"].values())),
-                    "Accuracy": f"{result['test']['accuracy']:.3f}",
-                    "Over 3 refits": f"{mean:.3f} ± {deviation:.3f}",
-                    "Fixed baseline": f"{fixed['accuracy']:.3f}",
-                    "Macro-F1": f"{result['test']['macro_f1']:.3f}",
-                    "Baseline's macro-F1": f"{fixed['macro_f1']:.3f}",
-                    "Seconds": f"{result['seconds']:.0f}",
-                }
-            )
-        pages.publish("lstm-scores", rows)
-
-    def search(self) -> None:
-        rows = []
-        for name in ("RacketSports", "JapaneseVowels"):
-            cases, test = self.read(name)
-            run = partial(plain_keras.search, objective_of(cases), test, 64)
-            _, wall, accuracy = pages.cached(self.peer_cache / f"{name}.json", partial(timed, run))
-            ours = self.default_run(name)
-            own_accuracy = ours["test"]["accuracy"]
-            rows.append(
-                {
-                    "Set": name,
-                    "TPE and model.fit": f"{wall:.0f} s, accuracy {accuracy:.3f}",
-                    "Default search": f"{ours['seconds']:.0f} s, accuracy {own_accuracy:.3f}",
-                    "Times faster": f"{wall / ours['seconds']:.1f}",
-                }
-            )
-        pages.publish("lstm-search", rows)
-
-    def training(self) -> None:
-        shapes = {
-            "small, short": (lambda: self.read("JapaneseVowels")[0], 20, 6),
-            "small, long": (lambda: self.read("smartwatch", window=250, stride=2000)[0], 6, 3),
-            "large, short": (lambda: self.read("smartwatch", window=16, stride=32)[0], 4, 3),
-            "large, long": (lambda: self.read("smartwatch", window=128, stride=100)[0], 2, 3),
+        names = (*lstm_sets.DESIGNED_ON, *lstm_sets.HELD_OUT)
+        runs = pd.DataFrame([{"set": n} | self.run(n, seed) for seed in SEEDS for n in names])
+        sets = runs.groupby("set", sort=False)
+        table = sets.mean(numeric_only=True)
+        table["hydra"] = [self.peer(hydra, name)["accuracy"] for name in names]
+        columns = {
+            "ours": "Ours",
+            "hydra": "MultiRocket-Hydra",
+            "minirocket": "MiniRocket",
+            "fixed": "Fixed baseline",
+            "networks": "Our networks alone",
+            "kernel path": "Our kernel path alone",
         }
+        table["kernel path"] = sets["kernel path"].mean()
+        groups = {
+            "designed on": lstm_sets.DESIGNED_ON,
+            "held out": lstm_sets.HELD_OUT,
+            "all": names,
+        }
+        means = {f"**Mean, {label}**": table.loc[list(g)].mean() for label, g in groups.items()}
+        about = sets[["cases", "steps"]].first()
+        pages.publish(
+            "lstm-scores",
+            (
+                {
+                    "Set": name + "*" * (name in lstm_sets.HELD_OUT),
+                    "Train / test": about["cases"].get(name, ""),
+                    "Steps": about["steps"].get(name, ""),
+                    **{title: f"{row[key]:.3f}" for key, title in columns.items()},
+                    "Calibration error": f"{row['calibrated']:.3f}",
+                    "Networks, uncalibrated": f"{row['uncalibrated']:.3f}",
+                    "CPU seconds": f"{row['seconds']:.0f}",
+                }
+                for name, row in [*table.iterrows(), *means.items()]
+            ),
+        )
+
+    def speed(self) -> None:
         rows = []
-        for label, (read, epochs, count) in shapes.items():
-            path = self.cache / f"training-{label}.json"
-            found = pages.cached(path, lambda r=read, e=epochs, c=count: _time_training(r(), e, c))
-            (cpu, wall, _), (own_cpu, own_wall, _) = found["keras"], found["fused"]
+        for name in ("ArrowHead", "RacketSports"):
+            stock = self.peer(stock_search, name)
+            ours = self.run(name, 0, baseline=False)
             rows.append(
                 {
-                    "Cases": f"{label}: {found['cases']} × {found['steps']} steps",
-                    "Configurations × epochs": f"{count} × {epochs}",
-                    "CPU seconds, fit / fused": f"{cpu:.1f} / {own_cpu:.1f} = {cpu / own_cpu:.1f}×",
-                    "Wall seconds": f"{wall:.1f} / {own_wall:.1f} = {wall / own_wall:.1f}×",
+                    "Set": name,
+                    "TPE and model.fit": f"{stock['seconds']:.0f} s, {stock['accuracy']:.3f}",
+                    "Default search": f"{ours['seconds']:.0f} s, {ours['ours']:.3f}",
+                    "Times faster": f"{stock['seconds'] / ours['seconds']:.1f}",
                 }
             )
-        pages.publish("lstm-training", rows)
+        pages.publish("lstm-speed", rows)
 
-    def accuracy(self) -> None:
-        def measure() -> dict:
-            # The file is sorted by class, and Keras shuffles by a fixed seed.
-            cases = self.read("JapaneseVowels")[0]
-            return _time_training(cases[np.random.default_rng(0).permutation(len(cases))], 20, 8)
-
-        found = pages.cached(self.cache / "accuracy.json", measure)
-        row = {"model.fit": f"{found['keras'][2]:.3f}", "Fused kernel": f"{found['fused'][2]:.3f}"}
-        pages.publish("lstm-accuracy", [row])
-
-    def gpu(self) -> None:
+    def worth(self) -> None:
         rows = []
-        for name in ("JapaneseVowels", "smartwatch"):
-            rows.append({"Set": name})
-            for label, workers in (("1 worker", 1), ("4 workers", 4)):
-                found = self.default_run(name, f"gpu-{workers}", engine="keras", n_jobs=workers)
-                accuracy = found["test"]["accuracy"]
-                rows[-1][label] = f"{found['seconds']:.0f} s, accuracy {accuracy:.3f}"
-        pages.publish("lstm-gpu", rows)
+        for name, reading in LARGE.items():
+            for label, options in SEARCHES.items():
+                runs = [self.run(name, s, baseline=False, **reading, **options) for s in SEEDS]
+                mean = pd.DataFrame(runs).mean(numeric_only=True)
+                rows.append(
+                    {
+                        "Set": name * (not len(rows) % len(SEARCHES)),
+                        "Search": label,
+                        "Validation": f"{mean['validation']:.3f}",
+                        "Test, networks alone": f"{mean['networks']:.3f}",
+                        "Test": f"{mean['ours']:.3f}",
+                        "CPU seconds": f"{mean['seconds']:.0f}",
+                    }
+                )
+        pages.publish("lstm-worth", rows)
 
     def memory(self) -> None:
-        def over_trials() -> list[float]:
-            peaks = []
-            model = WhaleLSTMClassifier(
-                n_trials=300,
-                space={"epochs": 2},
-                sampler="random",
-                baseline=False,
-                axes="channel,time",
-                callbacks=[
-                    lambda *_: peaks.append(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
-                ],
-            )
-            model.fit(self.folder / "RacketSports.npz")
-            return [peaks[19] / 1024, peaks[-1] / 1024]
-
-        def over_strides() -> list[float]:
-            once = pd.read_csv(self.folder / SETS["smartwatch"][0])
-            table = pd.concat(
-                [once.assign(recording=once["recording"] + 1000 * i) for i in range(10)]
-            )
-            peaks = []
-            for stride in (100, 5):
-                tracemalloc.start()
-                settings = RecordingSettings(window=100, stride=stride, **WATCH)
-                assert LSTMObjective(read_recordings(table, settings, labelled=True))._lessons
-                peaks.append(tracemalloc.get_traced_memory()[1] / 2**20)
-                tracemalloc.stop()
-            return peaks
-
-        cases = {
-            "The process after trial 20, and after trial 300": over_trials,
-            "2.4 million rows in windows of 100: no overlap, and 20-fold overlap": over_strides,
-        }
         rows = []
-        for label, measure in cases.items():
-            a, b = pages.cached(self.cache / f"memory-{measure.__name__}.json", measure)
-            rows.append(
-                {"Peak memory": label, "MiB": f"{a:.0f}, {b:.0f}", "Growth": f"{b / a - 1:.1%}"}
-            )
+        for recipe in ("default", "published"):
+            rows.append({"Recipe": recipe})
+            short = {"space": {"epochs": 2}, "baseline": False} if recipe == "published" else {}
+            for label, longest in (("All of 20 steps", 20), ("One of 20,000 steps", 20_000)):
+                task = partial(on_one_core, partial(uneven, longest, recipe=recipe, **short))
+                found = pages.cached(self.cache / f"memory-{recipe}-{longest}.json", task)
+                rows[-1][label] = f"{found['MiB']:.0f} MiB, {found['seconds']:.0f} s"
         pages.publish("lstm-memory", rows)
-
-    def warmup(self) -> None:
-        def curves(name: str) -> list[list[float]]:
-            objective = objective_of(self.read(name)[0], prune=False)
-            study = optuna.create_study(sampler=optuna.samplers.RandomSampler(seed=0))
-            study.optimize(objective, 24)
-            return [list(trial.intermediate_values.values()) for trial in study.trials]
-
-        sets = [
-            pages.cached(self.cache / f"curves-{n}.json", partial(curves, n))
-            for n in list(SETS)[:3]
-        ]
-        rows = []
-        for warmup in (1, 3, 6, 10, 15):
-            lost, spent = np.mean([_replay(each, warmup) for each in sets], axis=0)
-            rows.append(
-                {
-                    "Warm-up epochs": warmup,
-                    "Best quarter pruned": f"{lost:.0%}",
-                    "Epochs run": f"{spent:.0%}",
-                }
-            )
-        pages.publish("lstm-warmup", rows)
-
-
-def _time_training(cases, epochs: int, count: int) -> dict:
-    objective = objective_of(cases)
-    ((lesson, held),) = objective._lessons
-    validation = plain_keras.arrays(lesson, held)
-
-    def stock(model, params: dict) -> np.ndarray:
-        plain_keras.fit(model, lesson, params["batch_size"], epochs, validation_data=validation)
-        return model.predict_on_batch(validation[0])
-
-    def fused(params: dict) -> np.ndarray:
-        learner = Learner(lesson, params, "fused", 0)
-        for _ in range(epochs):
-            learner.epoch(params["learning_rate"])
-            predicted = probabilities(learner.engine, held)
-        return predicted
-
-    totals = {"keras": np.zeros(3), "fused": np.zeros(3)}
-    for params in random_params(objective, count):
-        cpu, wall, model = timed(partial(plain_keras.build, params, lesson))
-        totals["keras"] += cpu, wall, 0
-        # Off the clock: the fused side's first weights, so that only shuffling and dropout differ.
-        network = Network.of_params(params, cases.channels, len(lesson.counts))
-        model.set_weights(network.first_weights(np.random.default_rng(0)))
-        for name, train in (("fused", fused), ("keras", partial(stock, model))):
-            cpu, wall, predicted = timed(partial(train, params))
-            totals[name] += cpu, wall, np.mean(predicted.argmax(axis=1) == held.labels) / count
-    shape = {"cases": len(lesson.cases), "steps": int(cases.lengths.max())}
-    return shape | {name: total.tolist() for name, total in totals.items()}
-
-
-def _replay(curves: list[list[float]], warmup: int) -> tuple[float, float]:
-    """Under the median rule: the share of the best quarter pruned, and of all epochs run."""
-    table = pd.DataFrame(map(pd.Series, curves))
-    behind = (table.cummax(axis=1) < table.median()).to_numpy(copy=True)
-    behind[:, : warmup - 1] = False
-    pruned, lengths = behind.any(axis=1), table.count(axis=1)
-    best = np.argsort([-curve[-1] for curve in curves])[: len(curves) // 4]
-    return pruned[best].mean(), np.where(
-        pruned, behind.argmax(axis=1) + 1, lengths
-    ).sum() / lengths.sum()
 
 
 if __name__ == "__main__":
-    parts = ["memory", "warmup", "training", "accuracy", "scores", "search"]
-    given = pages.arguments(__doc__, parts, on_request=["gpu"])
-    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    packages = ["lstm", "_data", "_search", "_samplers", "_swarm", "_model"]
+    given = pages.arguments(__doc__, ["scores", "speed", "worth", "memory"], packages=packages)
     for part in given.only:
         getattr(Bench(given.data_dir, given.cache / "lstm", given.peer_cache), part)()

@@ -15,6 +15,7 @@ from optuna_whale.lstm import LSTMObjective, WhaleLSTMClassifier
 
 QUICK = {"n_trials": 1, "baseline": False, "test_size": 0}
 TINY_LSTM = {"layers": 1, "units_1": 8, "epochs": 15, "learning_rate": 0.05, "batch_size": 16}
+ONE_NETWORK = {"folds": 1, "ensemble": 1}
 CANNOT_APPLY = {
     WhaleElmanRegressor: {
         "check_methods_sample_order_invariance": "rows are time steps, and the network remembers",
@@ -31,7 +32,10 @@ CANNOT_APPLY = {
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @parametrize_with_checks(
     # At horizon 0 a forecast needs no earlier target, as the checks assume.
-    [WhaleElmanRegressor(horizon=0, **QUICK), WhaleLSTMClassifier(space=TINY_LSTM, **QUICK)],
+    [
+        WhaleElmanRegressor(horizon=0, **QUICK),
+        WhaleLSTMClassifier(space=TINY_LSTM, **QUICK, **ONE_NETWORK),
+    ],
     expected_failed_checks=lambda estimator: CANNOT_APPLY[type(estimator)],
 )
 def test_estimator_checks(estimator, check, monkeypatch):

@@ -87,6 +87,11 @@ class Sequences:
     def channels(self) -> int:
         return self.values.shape[1]
 
+    def places_of(self, part: Sequences) -> np.ndarray:
+        """Where the cases of `part` stand among these."""
+        order = self.starts.argsort()
+        return order[self.starts.searchsorted(part.starts, sorter=order)]
+
     def _covered(self) -> np.ndarray | slice:
         """Marks the rows that belong to at least one case."""
         depth = np.zeros(len(self.values) + 1, np.int32)
@@ -112,6 +117,11 @@ class Sequences:
             rows = slice(first, first + _BLOCK_ROWS)
             values[rows] = scaler.apply(self.values[rows].astype(float)).clip(-_WILDEST, _WILDEST)
         return replace(self, values=values)
+
+    def packed(self) -> np.ndarray:
+        """The cases' rows, end to end."""
+        shifts = self.starts - (self.lengths.cumsum() - self.lengths)
+        return self.values[np.repeat(shifts, self.lengths) + np.arange(self.lengths.sum())]
 
     def padded(self, filler: float, steps: int | None = None) -> np.ndarray:
         """An array of (case, time, channel), with `filler` after the end of each case."""

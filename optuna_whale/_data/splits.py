@@ -37,6 +37,21 @@ class Splitter:
         )
         return cells.reshape(-1, classes)
 
+    def _units_per_class(self) -> np.ndarray:
+        if self._data.groups is None:
+            return np.bincount(self._codes[self._firsts], minlength=len(self._classes))
+        return (self._counts() > 0).sum(axis=0)
+
+    def suits_folds(self, count: int) -> bool:
+        """Whether every class is sure to be left to train on, whichever fold is held out."""
+        if self._data.groups is None or count == 1:
+            return not self._data.ordered
+        blocks = self._blocks(count) if self._units_per_class().min() >= count else []
+        return bool(blocks) and all(
+            held.any() and len(np.unique(self._codes[~held])) == len(self._classes)
+            for held in blocks
+        )
+
     def require_parts(self, parts: int) -> None:
         """Each class must be able to appear in each part."""
         names = self._classes.tolist()
@@ -44,13 +59,8 @@ class Splitter:
             raise ValueError(f"Every case has the label {names[0]!r}, and one class is too few.")
         if self._classes.dtype.kind == "f" and len(names) > len(self._data) / 2:
             raise ValueError("The labels are continuous numbers, and a classifier needs classes.")
-        if self._data.groups is None:
-            unit, counts = (
-                "distinct case",
-                np.bincount(self._codes[self._firsts], minlength=len(names)),
-            )
-        else:
-            unit, counts = "group or recording", (self._counts() > 0).sum(axis=0)
+        unit = "distinct case" if self._data.groups is None else "group or recording"
+        counts = self._units_per_class()
         if counts.min() < parts:
             raise ValueError(
                 f"Class {names[counts.argmin()]!r} is too small to split {parts} ways: "

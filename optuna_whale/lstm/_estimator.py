@@ -21,16 +21,16 @@ from optuna_whale._data.sequences import Sequences
 from optuna_whale._data.settings import RecordingSettings
 from optuna_whale._data.splits import Splitter, without_copies_of
 from optuna_whale._search.estimator import WorkflowEstimator
-from optuna_whale._search.follow_up import best_distinct
+from optuna_whale._search.folder import RunFolder
 from optuna_whale._search.pool import Pool, open_pool
 from optuna_whale._search.results import RunResult, baseline_remarks, judging_metric
 from optuna_whale._search.settings import Folder, SearchSettings
 from optuna_whale._warnings import kept_warnings, listed
-from optuna_whale.lstm._final import Final
+from optuna_whale.lstm._final import Final, refitted
 from optuna_whale.lstm._model import Classifier, require_channels
 from optuna_whale.lstm._objective import LSTMObjective
 from optuna_whale.lstm._remarks import drift_remarks
-from optuna_whale.lstm._settings import SEARCH, FinalSettings, LSTMSettings
+from optuna_whale.lstm._settings import FinalSettings, LSTMSettings
 
 
 class WhaleLSTMClassifier(ClassifierMixin, WorkflowEstimator):
@@ -73,8 +73,8 @@ class WhaleLSTMClassifier(ClassifierMixin, WorkflowEstimator):
         space: Fixes a parameter, or gives it a ``(low, high)`` range.
         metric: ``"accuracy"``, ``"macro_f1"``, ``"precision"``, ``"recall"``, or a scikit-learn
             scorer or its name. By default accuracy for even classes, and macro-F1 for uneven ones.
-        validation_size: The share of non-test cases that trials are scored on.
-        folds: Score by K-fold cross-validation instead.
+        validation_size: Score trials on one split, with this share of the non-test cases.
+        folds: Score trials by K-fold cross-validation; by default 3 folds on small sets.
         repeats: Average this many trainings per trial.
         imbalance: How rare classes are helped: ``"weights"``, ``"over"``, ``"under"`` or
             ``"none"``.
@@ -84,19 +84,20 @@ class WhaleLSTMClassifier(ClassifierMixin, WorkflowEstimator):
         size_objective: Make the number of weights a second objective.
         prune: Stop unpromising trials early.
         warmup_epochs: Epochs before a trial can be pruned.
-        grace_steps: Updates before a plateau can stop training or lower its rate.
+        grace_steps: With the published recipe, updates before a plateau counts.
         subsample: The share of the training cases that trials train on.
         ramp_trials: Give the first trials fewer epochs, rising to all of them at this trial.
-        engine: ``"fused"``, ``"keras"``, or ``"auto"``, which is stock Keras on a GPU and else
-            fused.
+        engine: ``"fused"``, ``"keras"``, or ``"auto"``, which is stock Keras where a GPU gains,
+            and else fused.
         test_size: The share of cases held out, when no test data is given.
-        ensemble: Let this many of the best configurations vote.
+        ensemble: Let this many networks, of the best configurations, vote.
+        kernel_path: Blend the networks with a linear model on random convolutions.
         test_seeds: Also report the test score over this many seeds.
-        baseline: Train the fixed baseline for comparison.
+        baseline: Train the fixed baseline and MiniRocket for comparison.
 
     Attributes:
         study_: The Optuna study.
-        best_params_: The parameters of the trial that `recommend` picks, which is refitted.
+        best_params_: The parameters of the trial that leads the ensemble.
         result_: What ``result.json`` holds, with the test scores under ``"test"``.
         classes_: The labels, as given, in the order of ``predict_proba``'s columns.
         n_features_in_: The columns of a matrix or a DataFrame, or else the channels.
@@ -140,8 +141,8 @@ class WhaleLSTMClassifier(ClassifierMixin, WorkflowEstimator):
         seed: int = 0,
         space: Mapping[str, Any] | None = None,
         metric: str | Callable[..., float] | None = None,
-        validation_size: float = 0.25,
-        folds: int = 1,
+        validation_size: float | None = None,
+        folds: int | None = None,
         repeats: int = 1,
         imbalance: str | None = None,
         scaling: str | None = None,
@@ -149,13 +150,14 @@ class WhaleLSTMClassifier(ClassifierMixin, WorkflowEstimator):
         size_penalty: float = 0.0,
         size_objective: bool = False,
         prune: bool | None = None,
-        warmup_epochs: int = 10,
+        warmup_epochs: int | None = None,
         grace_steps: int | None = None,
         subsample: float = 1.0,
         ramp_trials: int = 0,
         engine: str = "auto",
         test_size: float = 0.2,
-        ensemble: int = 1,
+        ensemble: int | None = None,
+        kernel_path: bool | None = None,
         test_seeds: int = 1,
         baseline: bool = True,
     ) -> None:
@@ -207,6 +209,7 @@ class WhaleLSTMClassifier(ClassifierMixin, WorkflowEstimator):
         self.engine = engine
         self.test_size = test_size
         self.ensemble = ensemble
+        self.kernel_path = kernel_path
         self.test_seeds = test_seeds
         self.baseline = baseline
 
@@ -254,11 +257,11 @@ class WhaleLSTMClassifier(ClassifierMixin, WorkflowEstimator):
             read = replace(read, test=given.test or given.cases)
         cases, test_cases = _set_test_apart(read, settings, final)
         objective = LSTMObjective(replace(read, cases=cases), **vars(settings))
-        train, held = objective.splits[0]
+        (train, held), folds = objective.splits[0], len(objective.splits)
         split = {"train": len(train), "validation": len(held), "test": len(test_cases or ())}
         manner = "time" if cases.ordered else "class" if cases.groups is None else "group"
         parts = {
-            "validation": held if settings.folds == 1 else None,
+            "validation": held if folds == 1 else None,
             "test": None if read.test else test_cases,
         }
         held_out = {
@@ -273,23 +276,29 @@ class WhaleLSTMClassifier(ClassifierMixin, WorkflowEstimator):
             + "".join(
                 f"The {name} groups are {listed(names)}. " for name, names in held_out.items()
             )
-            + f"Trials are scored by {objective.metric.name}."
+            + f"Trials are scored by {objective.metric.name}"
+            + (f", over {folds} such folds." if folds > 1 else ".")
         )
 
         published = {"coefficients": "vector"} if settings.recipe == "published" else {}
         ending = Final(objective, read.settings, read.form, test_cases, final, pool)
-        found, trials = self._search(objective, SEARCH[settings.recipe], **published)
-        winners = best_distinct(trials, final.ensemble)
-        self._say("Refitting the best configuration on the training and validation cases.")
+        found, trials = self._search(
+            objective, objective.recipe.search, first_trial=objective.first_trial, **published
+        )
+        winners = ending.winners(trials)
+        best, self.best_params_ = winners[0], dict(winners[0].params)
+        found = replace(
+            found, best_trial=best.number, best_value=best.values[0], best_params=self.best_params_
+        )
+        self._say("Training the final model on the training and validation cases.")
         self.classes_ = objective.classes
         self.model_, tested = ending.run(winners)
-        validation = {objective.metric.name: winners[0].user_attrs["score"]}
-        flat = isinstance(X, list | tuple) and np.ndim(X[0]) == 1
-        self._note_features(X, (flat and read.form.steps) or cases.channels)
+        validation = {objective.metric.name: best.user_attrs["score"]}
+        self._note_inputs(X, read.form)
         if test_cases is not None:
             remarks = baseline_remarks(tested, judging_metric(validation, tested.test), sign=-1)
             remarks += drift_remarks(cases, test_cases, read.settings.features)
-            tested = replace(tested, remarks=remarks)
+            tested = replace(tested, remarks=remarks + tested.remarks)
         return RunResult(
             **vars(found),
             **vars(tested),
@@ -297,6 +306,45 @@ class WhaleLSTMClassifier(ClassifierMixin, WorkflowEstimator):
             validation=validation,
             held_out_groups=held_out,
         )
+
+    def _note_inputs(self, X: Any, form: Form) -> None:
+        flat = isinstance(X, list | tuple) and np.ndim(X[0]) == 1
+        self._note_features(X, (flat and form.steps) or form.channels)
+
+    def refit(self, X: Any, y: Any = None, *, out: Folder | None = None) -> WhaleLSTMClassifier:
+        """Train the tuned settings on all of these cases, without a search.
+
+        Nothing is held out, so ``result_`` and ``study_`` still describe the search.
+
+        Args:
+            X: As for ``fit``. A table needs the columns that the model was trained on, and a source
+                with a test part gives only its training part.
+            y: A label per case, for arrays and lists. The classes may be new ones.
+            out: A folder of its own for the new model.
+        """
+        check_is_fitted(self, "model_")
+        old = self.model_
+        if old.tuned is None:
+            raise ValueError(
+                "This model is of format 1, which did not store its training settings. Run its "
+                "search's command again, which only trains the final model anew, and then refit."
+            )
+        engine = self._options(LSTMSettings).engine
+        read = read_recordings(X, self._reading(old.reading), y, labelled=True, like=old.form)
+        require_channels(read.cases, old.channels)
+        labels = spelled_like(read.cases.labels, old.classes)
+        Splitter(replace(read.cases, labels=labels), 0).require_parts(1)
+        classes, codes = np.unique(labels, return_inverse=True)
+        self._claim_for_refit(out, [X])
+        self._say(f"{read.summary} Training on {len(codes):,} cases in {len(classes)} classes.")
+        with open_pool(self._options(SearchSettings).n_jobs) as pool:
+            data = replace(read, cases=replace(read.cases, labels=codes))
+            model = refitted(old, data, classes, engine, pool)
+            if out is not None:
+                RunFolder(out).write(model.writers(*pool.run([model.keras_file])))
+        self.model_, self.classes_ = model, classes
+        self._note_inputs(X, read.form)
+        return self
 
     def _predicted(self, X: Any) -> tuple[np.ndarray, dict[str, Any]]:
         check_is_fitted(self, "model_")
@@ -340,7 +388,8 @@ def _set_test_apart(
 ) -> tuple[Sequences, Sequences | None]:
     cases, test, format_1 = read.cases, read.test, read.form.conventions.format_1
     if test is None and final.test_size:
-        splitter, parts = Splitter(cases, settings.seed, format_1=format_1), max(settings.folds, 2)
+        splitter = Splitter(cases, settings.seed, format_1=format_1)
+        parts = max(settings.folds or 1, 2)
         splitter.require_parts(parts + 1)
         return splitter.hold_out(final.test_size, parts)
     if test is None:

@@ -3,52 +3,84 @@
 from __future__ import annotations
 
 import io
-import tempfile
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 from zipfile import ZipFile
 
 import h5py
 import numpy as np
+from scipy.special import softmax
 
 from optuna_whale._data.recordings import Form
 from optuna_whale._data.scaling import Scaler
 from optuna_whale._data.sequences import Sequences
 from optuna_whale._data.settings import RecordingSettings
 from optuna_whale._data.time_columns import FORMAT_1
+from optuna_whale._lazy import import_from_extra
 from optuna_whale._search.files import Writer, model_writers, read_model
+from optuna_whale.lstm._calibration import Blend
 from optuna_whale.lstm._forward import forward
-from optuna_whale.lstm._network import PADDING, Network, Weights, keras_model, layer_names
+from optuna_whale.lstm._network import Network, Trained, stacked
 
 _FILE = "model.keras"
+# Steps after the end of a case hold this value, which no scaled reading can have.
+PADDING = -1e30
+
+
+@dataclass(frozen=True)
+class Tuned:
+    """What a search has settled, and so all that it takes to train its model again.
+
+    Attributes:
+        recipe: A name for `recipe_for`.
+        settings: Those of `LSTMSettings` that a final training reads.
+        configurations: The parameters of each network.
+        cases: How many they were tuned on.
+    """
+
+    recipe: str
+    settings: Mapping[str, Any]
+    configurations: Sequence[Mapping[str, Any]]
+    cases: int
+    blend: Blend
 
 
 @dataclass(frozen=True)
 class Classifier:
-    networks: Sequence[Network]
-    weights: Sequence[Weights]
+    """`tuned` is None for a model of format 1, which did not store it."""
+
+    networks: Sequence[Trained]
+    kernel_path: Trained | None
+    tuned: Tuned | None
     scaler: Scaler
     classes: np.ndarray
     reading: RecordingSettings
     form: Form
 
+    @property
+    def channels(self) -> int:
+        return self.networks[0].network.channels
+
+    @property
+    def members(self) -> list[Trained]:
+        return [*self.networks, *filter(None, [self.kernel_path])]
+
+    @property
+    def blend(self) -> Blend:
+        return Blend() if self.tuned is None else self.tuned.blend
+
     def probabilities(self, cases: Sequences) -> np.ndarray:
-        require_channels(cases, self.networks[0].channels)
+        require_channels(cases, self.channels)
         scaled = cases.scaled(self.scaler)
-        return np.mean([forward(weights, scaled) for weights in self.weights], axis=0)
+        vote = np.mean([softmax(forward(*each, scaled), axis=1) for each in self.networks], axis=0)
+        scores = 0.0 if self.kernel_path is None else forward(*self.kernel_path, scaled)
+        return self.blend.probabilities(vote, scores)
 
     def keras_file(self) -> bytes:
-        model = keras_model(self.networks)
-        for i, network in enumerate(self.networks):
-            variables = [
-                v for name in layer_names(i, network) for v in model.get_layer(name).weights
-            ]
-            for variable, value in zip(variables, self.weights[i], strict=True):
-                variable.assign(value)
-        with tempfile.TemporaryDirectory() as folder:
-            model.save(Path(folder, _FILE))
-            return Path(folder, _FILE).read_bytes()
+        return import_from_extra("optuna_whale.lstm._stock", "lstm").keras_file(self)
 
     def writers(self, keras_file: bytes) -> dict[str, Writer]:
         labels = self.classes.tolist()
@@ -61,41 +93,73 @@ class Classifier:
             "class_dtype": self.classes.dtype.str,
             "scaler": asdict(self.scaler),
             "padding": PADDING,
-            "networks": [asdict(network) for network in self.networks],
             "reading": asdict(self.reading),
             "form": asdict(self.form),
+            "tuned": self.tuned and asdict(self.tuned),
+            "networks": [each.network.to_json() for each in self.networks],
+            "kernel_path": self.kernel_path and self.kernel_path.network.to_json(),
         }
         return model_writers(_FILE, lambda path: path.write_bytes(keras_file), description)
 
     @classmethod
     def load(cls, folder: Path) -> Classifier:
-        stored = read_model(folder, "lstm", _FILE)
-        networks = [Network(**network) for network in stored["networks"]]
-        weights = _read_weights(folder / _FILE, networks)
-        classes = np.array(stored["classes"], stored["class_dtype"])
-        reading = RecordingSettings(**stored["reading"])
+        stored, layers = read_model(folder, "lstm", _FILE), _read_layers(folder / _FILE)
         if stored["format_version"] == 1:
-            layout = "cases" if reading.features is None else "long"
-            form = Form(layout, networks[0].channels, conventions=FORMAT_1)
-        else:
-            form = Form.from_json(stored["form"])
-        return cls(networks, weights, Scaler(**stored["scaler"]), classes, reading, form)
+            stored, layers = _from_format_1(stored, layers)
+        described = [*stored["networks"], *filter(None, [stored["kernel_path"]])]
+        members = []
+        for member, network in enumerate(map(Network.from_json, described)):
+            owners = dict.fromkeys(name.split("/")[0] for name in network.shapes)
+            arrays = [a for name in owners for a in layers.get(keras_name(member, name), ())]
+            if [a.shape for a in arrays] != list(network.shapes.values()):
+                raise ValueError(
+                    f"{folder / _FILE} does not hold the weights that model.json describes."
+                )
+            members.append(Trained(network, dict(zip(network.shapes, arrays, strict=True))))
+        kernel_path, tuned = stored["kernel_path"] and members.pop(), stored["tuned"]
+        return cls(
+            members,
+            kernel_path,
+            tuned and Tuned(**tuned | {"blend": Blend(**tuned["blend"])}),
+            Scaler(**stored["scaler"]),
+            np.array(stored["classes"], stored["class_dtype"]),
+            RecordingSettings(**stored["reading"]),
+            Form.from_json(stored["form"]),
+        )
 
 
-def _read_weights(path: Path, networks: Sequence[Network]) -> list[Weights]:
+def keras_name(member: int, layer: str) -> str:
+    return f"member_{member}_{layer}"
+
+
+def _read_layers(path: Path) -> dict[str, list[np.ndarray]]:
     """Only the numbers in a `.keras` file are read, so no code runs and Keras is not imported."""
     with ZipFile(path) as archive, h5py.File(io.BytesIO(archive.read("model.weights.h5"))) as file:
-        layers = {
-            layer["vars"].attrs["name"]: layer.get("cell", layer)["vars"]
+        return {
+            layer["vars"].attrs["name"]: [
+                array[()]
+                for array in layer.get("cell", layer)["vars"].values()
+                if not (array.external or array.is_virtual)
+            ]
             for layer in file["layers"].values()
         }
-        members = []
-        for i, network in enumerate(networks):
-            arrays = [a for name in layer_names(i, network) for a in layers.get(name, {}).values()]
-            if [a.shape for a in arrays if not (a.external or a.is_virtual)] != network.shapes:
-                raise ValueError(f"{path} does not hold the weights that model.json describes.")
-            members.append([array[()] for array in arrays])
-    return members
+
+
+def _from_format_1(stored: dict[str, Any], layers: dict[str, Any]) -> tuple[dict, dict]:
+    """Its networks were all stacked, and their layers were `lstm_0_1` and `softmax_0`."""
+    networks = [stacked(**network) for network in stored["networks"]]
+    layout = "cases" if stored["reading"]["features"] is None else "long"
+    migrated = {
+        "networks": [network.to_json() for network in networks],
+        "kernel_path": None,
+        "tuned": None,
+        "form": asdict(Form(layout, networks[0].channels, conventions=FORMAT_1)),
+    }
+    renamed = {}
+    for name, arrays in layers.items():
+        if found := re.fullmatch(r"(?:lstm|softmax)_(\d+)(_\d+)?", name):
+            renamed[keras_name(int(found[1]), f"lstm{found[2]}" if found[2] else "logits")] = arrays
+    return stored | migrated, renamed
 
 
 def require_channels(cases: Sequences, expected: int) -> None:

@@ -1,85 +1,129 @@
-"""The network's shape, its first weights and its stock Keras form."""
+"""A network as a list of layers, the two that the recipes search, and their first weights."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from itertools import pairwise
-from typing import Any
+from dataclasses import asdict, dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
-# Steps after the end of a case hold this value, which no scaled reading can have.
-PADDING = -1e30
+from optuna_whale.lstm import _layers as layers
+from optuna_whale.lstm._layers import Layer, Shapes
 
-Weights = list[np.ndarray]
+Weights = dict[str, np.ndarray]
+
+# Longer cases are first read with a stride, which bounds the cost of a training.
+_MOST_POSITIONS = 256
+_SECOND_WIDTH = 5
 
 
 @dataclass(frozen=True)
 class Network:
-    """Stacked LSTM layers, each followed by dropout, and a softmax layer."""
+    """The last layer gives each class's logit."""
 
     channels: int
-    units: Sequence[int]
-    classes: int
-    dropout: float
-
-    @classmethod
-    def of_params(cls, params: Mapping[str, Any], channels: int, classes: int) -> Network:
-        units = [params[f"units_{i + 1}"] for i in range(params["layers"])]
-        return cls(channels, units, classes, params["dropout"])
+    layers: Sequence[Layer]
 
     @property
-    def shapes(self) -> list[tuple[int, ...]]:
-        """Of the weights, in Keras's order."""
-        shapes: list[tuple[int, ...]] = []
-        for inputs, units in pairwise([self.channels, *self.units]):
-            shapes += [(inputs, 4 * units), (units, 4 * units), (4 * units,)]
-        return [*shapes, (self.units[-1], self.classes), (self.classes,)]
+    def shapes(self) -> Shapes:
+        return {name: shape for layer in self.layers for name, shape in layer.shapes.items()}
 
     @property
     def size(self) -> int:
-        return sum(map(math.prod, self.shapes))
+        return sum(map(math.prod, self.shapes.values()))
+
+    def operations(self, steps: float) -> float:
+        """Roughly, the multiplications for a case of so many steps."""
+        total = 0.0
+        for layer in self.layers:
+            match layer:
+                case layers.Convolution(stride=factor) | layers.MaxPooling(steps=factor):
+                    steps /= factor
+                case layers.Head():
+                    steps = 1
+            total += steps * sum(map(math.prod, layer.shapes.values()))
+        return total
 
     def first_weights(self, rng: np.random.Generator) -> Weights:
         """Keras's defaults: Glorot kernels, orthogonal recurrence and an open forget gate."""
+        weights, shapes = {}, self.shapes
+        for name, shape in shapes.items():
+            owner, variable = name.split("/")
+            if variable == "kernel":
+                fans = math.prod(shape[:-2]) * sum(shape[-2:])
+                value = rng.uniform(-1, 1, shape) * math.sqrt(6 / fans)
+            elif variable == "recurrent_kernel":
+                q, r = np.linalg.qr(rng.standard_normal(shape[::-1]))
+                value = (q * np.sign(r.diagonal())).T
+            elif f"{owner}/recurrent_kernel" in shapes:
+                value = np.repeat([0, 1, 0, 0], shape[0] // 4)
+            else:
+                value = np.full(shape, variable in ("gamma", "moving_variance"))
+            weights[name] = value.astype(np.float32)
+        return weights
 
-        def glorot(shape: tuple[int, ...]) -> np.ndarray:
-            return rng.uniform(-1, 1, shape) * math.sqrt(6 / sum(shape))
+    def to_json(self) -> dict[str, Any]:
+        described = [{"kind": type(layer).__name__, **asdict(layer)} for layer in self.layers]
+        return {"channels": self.channels, "layers": described}
 
-        weights, shapes = [], self.shapes
-        for i, units in enumerate(self.units):
-            q, r = np.linalg.qr(rng.standard_normal((4 * units, units)))
-            gates = np.repeat([0, 1, 0, 0], units)
-            weights += [glorot(shapes[3 * i]), (q * np.sign(r.diagonal())).T, gates]
-        weights += [glorot(shapes[-2]), np.zeros(self.classes)]
-        return [w.astype(np.float32) for w in weights]
-
-
-def keras_model(networks: Sequence[Network], seed: int | None = None) -> Any:
-    """Stock layers that qualify for cuDNN. Several networks vote with their probabilities."""
-    import keras
-
-    cases = keras.Input((None, networks[0].channels), name="cases")
-    # A mask would keep Keras's PyTorch and JAX backends off cuDNN. So the padding is run as zeros,
-    # and each case's output is read at its own end, before any padding.
-    real = keras.ops.not_equal(cases, PADDING)
-    last = keras.ops.sum(keras.ops.cast(real[:, :, :1], "int32"), axis=1, keepdims=True) - 1
-    zeroed = keras.ops.where(real, cases, 0.0)
-    votes = []
-    for n, network in enumerate(networks):
-        x = zeroed
-        for i, units in enumerate(network.units, 1):
-            x = keras.layers.LSTM(units, return_sequences=True, name=f"lstm_{n}_{i}")(x)
-            if i == len(network.units):
-                x = keras.ops.squeeze(keras.ops.take_along_axis(x, last, axis=1), axis=1)
-            own_seed = None if seed is None else seed + i
-            x = keras.layers.Dropout(network.dropout, seed=own_seed, name=f"dropout_{n}_{i}")(x)
-        votes.append(keras.layers.Dense(network.classes, "softmax", name=f"softmax_{n}")(x))
-    return keras.Model(cases, votes[0] if len(votes) == 1 else keras.layers.Average()(votes))
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> Network:
+        kinds = {k: v for k, v in vars(layers).items() if Layer in getattr(v, "__mro__", ())}
+        described = [dict(layer) for layer in stored["layers"]]
+        return cls(stored["channels"], [kinds[each.pop("kind")](**each) for each in described])
 
 
-def layer_names(index: int, network: Network) -> list[str]:
-    """Of the layers in `keras_model` that hold the weights of its network `index`."""
-    return [f"lstm_{index}_{i + 1}" for i in range(len(network.units))] + [f"softmax_{index}"]
+class Trained(NamedTuple):
+    network: Network
+    weights: Weights
+
+
+def layer_units(params: Mapping[str, Any]) -> list[int]:
+    return [params[f"units_{i + 1}"] for i in range(params["layers"])]
+
+
+def stacked(channels: int, units: Sequence[int], classes: int, dropout: float) -> Network:
+    """The published network: LSTM layers, each followed by dropout, read at the last step."""
+    body: list[Layer] = []
+    for i, (inputs, size) in enumerate(zip([channels, *units], units, strict=False), 1):
+        body += [layers.LSTM(f"lstm_{i}", inputs, size), layers.Dropout(dropout)]
+    head = [layers.LastStep(), layers.Head(), body.pop()]
+    return Network(channels, [*body, *head, layers.Dense("logits", units[-1], classes)])
+
+
+def convolutional(
+    params: Mapping[str, Any], views: layers.Views, steps: int, classes: int
+) -> Network:
+    """Two convolutions shorten a case of `steps` for bidirectional LSTMs. The head sees both."""
+    channels, filters = len(views.scale) // 2, params["filters"]
+    stride = math.ceil(steps / _MOST_POSITIONS)
+    shrink = max(steps / stride / params["pooled_steps"], 1)
+    first_pool = round(shrink ** (2 / 3))
+    blocks = [
+        (4 * channels, params["width"] * stride, stride, first_pool),
+        (filters, _SECOND_WIDTH, 1, max(round(shrink / first_pool), 1)),
+    ]
+    body: list[Layer] = [views]
+    for i, (inputs, width, step, pool) in enumerate(blocks, 1):
+        body += [
+            layers.Convolution(f"convolution_{i}", inputs, filters, width, step),
+            layers.MaxPooling(pool),
+            layers.BatchNormalization(f"normalization_{i}", filters),
+            layers.ReLU(),
+        ]
+    body.append(layers.MeanAndMax())
+    inputs = filters
+    for i, units in enumerate(layer_units(params), 1):
+        body.append(layers.BidirectionalLSTM(f"lstm_{i}", inputs, units))
+        inputs = 2 * units
+    features = 2 * (filters + inputs)
+    head = [
+        layers.MeanAndMax(),
+        layers.Head(),
+        layers.BatchNormalization("normalization_3", features),
+        layers.Dropout(params["dropout"]),
+        layers.Dense("logits", features, classes),
+    ]
+    return Network(channels, [*body, *head])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -11,21 +12,26 @@ from typing import Any
 import numpy as np
 import optuna
 from optuna.trial import FrozenTrial
+from scipy.special import softmax
 
 from optuna_whale._data.read_recordings import read_recordings
 from optuna_whale._data.recordings import Recordings
 from optuna_whale._data.sequences import Sequences
 from optuna_whale._data.settings import RecordingSettings
 from optuna_whale._data.splits import Splitter
-from optuna_whale._options import checking_keywords, settings_from
+from optuna_whale._options import checking_keywords, fill_unset, settings_from
+from optuna_whale._samplers import storage
 from optuna_whale._search.identity import METRIC_SCORES, describe
 from optuna_whale._search.objective import require_directions
 from optuna_whale._search.ranges import overridden
-from optuna_whale.lstm._network import Network
+from optuna_whale.lstm._recipes import Convolutional, Stacked, recipe_for
 from optuna_whale.lstm._scoring import Metric
-from optuna_whale.lstm._settings import SPACE, LSTMSettings
-from optuna_whale.lstm._training import Best, Learner, Lesson, train_until_stale
+from optuna_whale.lstm._settings import LSTMSettings
+from optuna_whale.lstm._training import Checkpoint, TrainingSet
 
+_VALIDATION_SIZE = 0.25
+# A trial stores its predictions for calibration: at most so many numbers, to fit a text column.
+_HELD_OUT, _MOST_STORED = "whale:held_out", 20_000
 _PENALTY_UNIT = 100_000
 # The share of its epochs that the first trial of a ramp gets.
 _RAMP_START = 0.25
@@ -39,7 +45,8 @@ class LSTMObjective:
         >>> study = optuna.create_study(
         ...     directions=objective.directions, pruner=objective.pruner, sampler=GSWhaleSampler()
         ... )  # doctest: +SKIP
-        >>> study.optimize(objective, n_trials=64)  # doctest: +SKIP
+        >>> study.enqueue_trial(objective.first_trial)  # doctest: +SKIP
+        >>> study.optimize(objective, n_trials=16)  # doctest: +SKIP
 
     Args:
         X: An array of (case, time, channel), or a list of arrays of (time, channel). All of it is
@@ -52,8 +59,8 @@ class LSTMObjective:
         space: Fixes a parameter, or gives it a ``(low, high)`` range.
         metric: ``"accuracy"``, ``"macro_f1"``, ``"precision"``, ``"recall"``, or a scikit-learn
             scorer or its name. By default accuracy for even classes, and macro-F1 for uneven ones.
-        validation_size: The share of non-test cases that trials are scored on.
-        folds: Score by K-fold cross-validation instead.
+        validation_size: Score trials on one split, with this share of the non-test cases.
+        folds: Score trials by K-fold cross-validation; by default 3 folds on small sets.
         repeats: Average this many trainings per trial.
         imbalance: How rare classes are helped: ``"weights"``, ``"over"``, ``"under"`` or
             ``"none"``.
@@ -63,11 +70,11 @@ class LSTMObjective:
         size_objective: Make the number of weights a second objective.
         prune: Stop unpromising trials early.
         warmup_epochs: Epochs before a trial can be pruned.
-        grace_steps: Updates before a plateau can stop training or lower its rate.
+        grace_steps: With the published recipe, updates before a plateau counts.
         subsample: The share of the training cases that trials train on.
         ramp_trials: Give the first trials fewer epochs, rising to all of them at this trial.
-        engine: ``"fused"``, ``"keras"``, or ``"auto"``, which is stock Keras on a GPU and else
-            fused.
+        engine: ``"fused"``, ``"keras"``, or ``"auto"``, which is stock Keras where a GPU gains,
+            and else fused.
     """
 
     @checking_keywords()
@@ -82,8 +89,8 @@ class LSTMObjective:
         seed: int = 0,
         space: Mapping[str, Any] | None = None,
         metric: str | Callable[..., float] | None = None,
-        validation_size: float = 0.25,
-        folds: int = 1,
+        validation_size: float | None = None,
+        folds: int | None = None,
         repeats: int = 1,
         imbalance: str | None = None,
         scaling: str | None = None,
@@ -91,19 +98,27 @@ class LSTMObjective:
         size_penalty: float = 0.0,
         size_objective: bool = False,
         prune: bool | None = None,
-        warmup_epochs: int = 10,
+        warmup_epochs: int | None = None,
         grace_steps: int | None = None,
         subsample: float = 1.0,
         ramp_trials: int = 0,
         engine: str = "auto",
     ) -> None:
         self.settings = settings = settings_from(LSTMSettings, locals())
-        self.space = overridden(SPACE, settings.space)
         if not isinstance(X, Recordings):
             X = read_recordings(X, RecordingSettings(axes=axes), y, groups, labelled=True)
         data, self._format_1 = X.cases, X.form.conventions.format_1
         splitter = Splitter(data, settings.seed, format_1=self._format_1)
-        splitter.require_parts(max(settings.folds, 2))
+        splitter.require_parts(max(settings.folds or 1, 2))
+        plain = self._format_1 and settings.recipe == "default"
+        self.recipe_name = "plain" if plain else settings.recipe
+        self.recipe = recipe_for(self.recipe_name, data)
+        self.space = overridden(self.recipe.space, settings.space)
+        if settings.validation_size or not splitter.suits_folds(self.recipe.defaults["folds"]):
+            fill_unset(settings, {"folds": 1})
+        fill_unset(settings, {**self.recipe.defaults, "validation_size": _VALIDATION_SIZE})
+        assert settings.folds
+        assert settings.validation_size
         self.classes, codes, counts = np.unique(
             data.labels, return_inverse=True, return_counts=True
         )
@@ -127,9 +142,25 @@ class LSTMObjective:
         return cases[np.sort(np.concatenate(kept))]
 
     @property
+    def first_trial(self) -> dict[str, Any] | None:
+        """Parameters that do well on most data, moved into the ranges. Enqueue them first.
+
+        The published recipe has none.
+        """
+        if not isinstance(self.recipe, Convolutional):
+            return None
+        known = self.recipe.first_trial
+        params = {name: min(max(known[name], r.low), r.high) for name, r in self.space.items()}
+        return {name: params[name] for name in self._names(int(params["layers"]))}
+
+    @property
     def pruner(self) -> optuna.pruners.BasePruner:
         """The pruner that the workflow uses. The objective itself holds back during warm-up."""
-        return optuna.pruners.MedianPruner() if self.settings.prune else optuna.pruners.NopPruner()
+        if not self.settings.prune:
+            return optuna.pruners.NopPruner()
+        if isinstance(self.recipe, Stacked):
+            return optuna.pruners.MedianPruner()
+        return optuna.pruners.MedianPruner(n_startup_trials=1, n_warmup_steps=3)
 
     @property
     def identity(self) -> dict[str, Any]:
@@ -149,27 +180,47 @@ class LSTMObjective:
         return described
 
     @cached_property
-    def _lessons(self) -> list[tuple[Lesson, Sequences]]:
-        lessons = [Lesson.of(train, len(self.classes), self.settings) for train, _ in self.splits]
-        return [
-            (lesson, replace(held, values=lesson.cases.values))
-            for lesson, (_, held) in zip(lessons, self.splits, strict=True)
-        ]
-
-    def can_refit(self, trial: FrozenTrial) -> bool:
-        return "schedule" in trial.user_attrs
+    def training_sets(self) -> list[tuple[TrainingSet, Sequences]]:
+        """Each split, scaled by its own training cases."""
+        pairs = [(TrainingSet.of(a, len(self.classes), self.settings), b) for a, b in self.splits]
+        return [(training, training.alike(held)) for training, held in pairs]
 
     def forget_scaled_cases(self) -> None:
         """They are as large as the data, and the final training scales its own."""
-        vars(self).pop("_lessons", None)
+        vars(self).pop("training_sets", None)
+
+    @property
+    def _kept(self) -> slice:
+        """Of each split's validation cases, those whose predictions a trial stores."""
+        numbers = sum(len(held) for _, held in self.splits) * len(self.classes)
+        return slice(None, None, math.ceil(numbers / _MOST_STORED))
+
+    @property
+    def kept_splits(self) -> list[tuple[Sequences, Sequences]]:
+        return [(train, held[self._kept]) for train, held in self.splits]
+
+    @property
+    def held_out_labels(self) -> np.ndarray:
+        return np.concatenate([held.labels for _, held in self.kept_splits])
+
+    def held_out_predictions(self, trial: FrozenTrial) -> np.ndarray:
+        """A finished trial's log-probabilities for the cases of `held_out_labels`."""
+        stored = np.frombuffer(base64.b64decode(trial.system_attrs[_HELD_OUT]), "<f2")
+        return stored.reshape(-1, len(self.classes)).astype(float)
+
+    def can_refit(self, trial: FrozenTrial) -> bool:
+        if isinstance(self.recipe, Stacked):
+            return "schedule" in trial.user_attrs
+        return _HELD_OUT in trial.system_attrs
+
+    def _names(self, layers: int) -> list[str]:
+        unused = [f"units_{i}" for i in range(layers + 1, 4)]
+        return [name for name in self.space if name not in unused]
 
     def suggest(self, trial: optuna.Trial) -> dict[str, Any]:
         """A trial's parameters. Only layers that exist have units."""
         layers = self.space["layers"].suggest(trial, "layers")
-        unused = [f"units_{i}" for i in range(layers + 1, 4)]
-        return {
-            name: r.suggest(trial, name) for name, r in self.space.items() if name not in unused
-        }
+        return {name: self.space[name].suggest(trial, name) for name in self._names(layers)}
 
     def __call__(self, trial: optuna.Trial) -> float | tuple[float, float]:
         require_directions(trial, self)
@@ -177,61 +228,60 @@ class LSTMObjective:
         if trial.number < settings.ramp_trials:
             share = _RAMP_START + (1 - _RAMP_START) * trial.number / settings.ramp_trials
             params["epochs"] = math.ceil(share * params["epochs"])
-        size = Network.of_params(params, self.cases.channels, len(self.classes)).size
+        size = self.recipe.network(params, self.training_sets[0][0]).size
         penalty = settings.size_penalty * size / _PENALTY_UNIT
         trial.set_user_attr("weights", size)
 
         score = value = math.nan
-        for epoch, runs in self.progress(params):
+        for step, epochs, runs in self._progress(params):
             if not runs:
                 value = math.nan
                 break
             score, value = self._score(runs)
             value -= penalty
             if not settings.size_objective:
-                # Each training has its own block of steps.
-                trial.report(value, (len(runs) - 1) * int(self.space["epochs"].high) + epoch)
-                if epoch >= settings.warmup_epochs and trial.should_prune():
+                trial.report(value, step)
+                if epochs >= (settings.warmup_epochs or 0) and trial.should_prune():
                     raise optuna.TrialPruned
         else:
             trial.set_user_attr("score", score)
-            trial.set_user_attr("schedule", typical_schedule(runs))
+            self._store(trial, runs)
         return (value, size) if settings.size_objective else value
 
-    def progress(self, params: Mapping[str, Any]) -> Iterator[tuple[int, list[Best]]]:
-        """After each epoch, its number and the best of each training so far; none on divergence."""
-        settings = self.settings
-        runs: list[Best] = []
-        for repeat in range(settings.repeats):
-            for lesson, held in self._lessons:
-                epochs = train_until_stale(
-                    Learner(lesson, params, settings.engine, settings.seed + repeat),
-                    held,
-                    lesson.targets(held.labels),
-                    params["learning_rate"],
-                    params["epochs"],
-                    settings.grace_steps or 0,
-                )
-                best = None
-                for epoch, best in enumerate(epochs, 1):
-                    yield epoch, [*runs, best]
-                if best is None:
-                    yield 0, []
-                    return
-                runs.append(best)
+    def _store(self, trial: optuna.Trial, runs: Sequence[Checkpoint]) -> None:
+        """What the final model needs of a trial, besides its parameters."""
+        if isinstance(self.recipe, Stacked):
+            trial.set_user_attr("schedule", typical_schedule(runs))
+        elif isinstance(trial, optuna.Trial):
+            predicted = np.vstack([run.log_probabilities[self._kept] for run in runs])
+            mean = np.mean(np.split(predicted, self.settings.repeats), axis=0)
+            text = base64.b64encode(mean.astype("<f2").tobytes()).decode()
+            storage.write_system_attr(trial, _HELD_OUT, text)
 
-    def _score(self, runs: Sequence[Best]) -> tuple[float, float]:
+    def _progress(self, params: Mapping[str, Any]) -> Iterator[tuple[int, float, list[Checkpoint]]]:
+        """The step to report, this training's epochs, and the trainings; none on divergence."""
+        runs: list[Checkpoint] = []
+        for seed in range(self.settings.seed, self.settings.seed + self.settings.repeats):
+            for training, held in self.training_sets:
+                # Each training has its own block of steps.
+                first = len(runs) * self.recipe.most_steps(self.space)
+                for step, epochs, run in self.recipe.validate(params, training, held, seed):
+                    yield first + step, epochs, [] if run is None else [*runs, run]
+                assert run is not None
+                runs.append(run)
+
+    def _score(self, runs: Sequence[Checkpoint]) -> tuple[float, float]:
         """The plain score and the stored value. Folds are pooled, and repeats are averaged."""
         count, by_repeat, cases = len(self.splits), [], 0
         for first in range(0, len(runs), count):
-            predicted = np.vstack([run.probabilities for run in runs[first : first + count]])
-            truth = np.concatenate([held.labels for _, held in self.splits])[: len(predicted)]
-            by_repeat.append(self.metric(truth, predicted))
+            logits = np.vstack([run.log_probabilities for run in runs[first : first + count]])
+            truth = np.concatenate([held.labels for _, held in self.splits])[: len(logits)]
+            by_repeat.append(self.metric(truth, softmax(logits, axis=1)))
             cases += len(truth)
         score, loss = float(np.mean(by_repeat)), float(np.mean([run.loss for run in runs]))
         return score, self.metric.with_ties_broken(score, loss, cases) if score == score else score
 
 
-def typical_schedule(runs: Sequence[Best]) -> list[float]:
+def typical_schedule(runs: Sequence[Checkpoint]) -> list[float]:
     """The learning rate of each epoch, from the training of median length."""
     return list(sorted((run.schedule for run in runs), key=len)[len(runs) // 2])

@@ -1,4 +1,4 @@
-"""The LSTM workflow's search space, options and recipes."""
+"""The LSTM workflow's options."""
 
 from __future__ import annotations
 
@@ -8,51 +8,8 @@ from typing import Any
 
 from optuna_whale._checks import require, require_number
 from optuna_whale._data.settings import RecordingSettings
-from optuna_whale._options import check_options, fill_unset, option
-from optuna_whale._search.ranges import Range, overridden
+from optuna_whale._options import check_options, option
 from optuna_whale._search.settings import RECIPES, SearchSettings
-
-SPACE = {
-    "layers": Range(1, 3, most=3),
-    "units_1": Range(16, 128, most=2048),
-    "units_2": Range(8, 64, most=2048),
-    "units_3": Range(4, 32, most=2048),
-    "learning_rate": Range(1e-4, 1e-2, log=True, least=1e-12),
-    "dropout": Range(0.1, 0.5, least=0, most=0.95),
-    "batch_size": Range(16, 128),
-    "epochs": Range(20, 60),
-}
-BASELINE = {
-    "layers": 2,
-    "units_1": 64,
-    "units_2": 64,
-    "learning_rate": 1e-3,
-    "dropout": 0.2,
-    "batch_size": 32,
-    "epochs": 60,
-}
-
-_TRAINING = {
-    "default": {
-        "imbalance": "weights",
-        "scaling": "standard",
-        "grace_steps": 150,
-        "label_smoothing": 0.2,
-        "prune": True,
-    },
-    "published": {
-        "metric": "accuracy",
-        "imbalance": "none",
-        "scaling": "minmax",
-        "grace_steps": 0,
-        "label_smoothing": 0.0,
-        "prune": False,
-    },
-}
-SEARCH = {
-    "default": {"n_trials": 64, "population_size": 8, "sampler": "gswhale"},
-    "published": {"n_trials": 64, "population_size": 8, "sampler": "whale:classic"},
-}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,8 +24,12 @@ class LSTMSettings:
         "accuracy, macro_f1, precision, recall or a scikit-learn scorer's name; "
         "if unset, accuracy for even classes and macro_f1 for uneven ones",
     )
-    validation_size: float = option(0.25, "the share of non-test cases that trials are scored on")
-    folds: int = option(1, "score by K-fold cross-validation instead", least=1)
+    validation_size: float | None = option(
+        None, "score trials on one split, with this share of the non-test cases", parse=float
+    )
+    folds: int | None = option(
+        None, "score trials by K-fold cross-validation; by default 3 folds on small sets", least=1
+    )
     repeats: int = option(1, "average this many trainings per trial", flag="--trainings", least=1)
     imbalance: str | None = option(
         None, "how rare classes are helped", choices=("weights", "over", "under", "none")
@@ -80,24 +41,25 @@ class LSTMSettings:
     size_penalty: float = option(0.0, "subtract this from the score per 100,000 weights")
     size_objective: bool = option(False, "make the number of weights a second objective")
     prune: bool | None = option(None, "stop unpromising trials early", parse=bool)
-    warmup_epochs: int = option(10, "epochs before a trial can be pruned", least=0)
+    warmup_epochs: int | None = option(None, "epochs before a trial can be pruned", least=0)
     grace_steps: int | None = option(
-        None, "updates before a plateau can stop training or lower its rate", least=0
+        None, "with the published recipe, updates before a plateau counts", least=0
     )
     subsample: float = option(1.0, "the share of the training cases that trials train on")
     ramp_trials: int = option(
         0, "give the first trials fewer epochs, rising to all of them at this trial", least=0
     )
     engine: str = option(
-        "auto", "auto is stock Keras on a GPU, else fused", choices=("auto", "fused", "keras")
+        "auto",
+        "auto is stock Keras where a GPU gains, else fused",
+        choices=("auto", "fused", "keras"),
     )
 
     def __post_init__(self) -> None:
         check_options(self)
-        fill_unset(self, _TRAINING[self.recipe])
-        overridden(SPACE, self.space)
-        require_number("validation_size", self.validation_size, 0, 1, ends=False)
-        require_number("label_smoothing", self.label_smoothing, 0, 0.9)
+        if self.validation_size is not None:
+            require_number("validation_size", self.validation_size, 0, 1, ends=False)
+        require_number("label_smoothing", self.label_smoothing or 0, 0, 0.9)
         require_number("size_penalty", self.size_penalty, 0)
         require_number("subsample", self.subsample, 0, 1)
         require(self.subsample > 0, "subsample", self.subsample, "above 0")
@@ -108,9 +70,14 @@ class FinalSettings:
     """What happens around the search."""
 
     test_size: float = option(0.2, "the share of cases held out, when no test data is given")
-    ensemble: int = option(1, "let this many of the best configurations vote", least=1)
+    ensemble: int | None = option(
+        None, "let this many networks, of the best configurations, vote", least=1
+    )
+    kernel_path: bool | None = option(
+        None, "blend the networks with a linear model on random convolutions", parse=bool
+    )
     test_seeds: int = option(1, "also report the test score over this many seeds", least=1)
-    baseline: bool = option(True, "train the fixed baseline for comparison")
+    baseline: bool = option(True, "train the fixed baseline and MiniRocket for comparison")
 
     def __post_init__(self) -> None:
         check_options(self)

@@ -1,54 +1,62 @@
-"""Epochs, plateaus and stopping, written once for both engines."""
+"""Batches, rates and stopping, written once for both engines."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
+from scipy.special import log_softmax
 
 from optuna_whale._data.scaling import Scaler
 from optuna_whale._data.sequences import Sequences
 from optuna_whale._lazy import import_from_extra
-from optuna_whale.lstm._network import Network, Weights
+from optuna_whale.lstm._layers import Views
+from optuna_whale.lstm._network import Network, Trained, Weights
 from optuna_whale.lstm._settings import LSTMSettings
+from optuna_whale.lstm._views import fit_views
 
 STOP_AFTER = 5
 HALVE_AFTER = 2
 LOWEST_RATE = 1e-5
-# Steps, summed over cases, in one call for predictions; it bounds the memory that they take.
-_PREDICTED_STEPS = 16_384
+
+# One cycle is scored so many times, and its rate rises for this share of it.
+CHECKPOINTS = 5
+_RISING = 0.2
+GRADIENT_CLIP = 1.0
+# Batch normalisation needs a few cases to compare.
+_SMALLEST_BATCH = 4
+# In one cycle a case is cut to so many times the mean length, which bounds a batch's padding.
+_LONGEST = 4
+# With fewer multiplications in a batch, Keras's own overhead outweighs what a GPU gains.
+_GPU_WORTHY = 1.5e8
 
 
 class Engine(Protocol):
-    def train(self, cases: Sequences, targets: np.ndarray, batch_size: int, rate: float) -> None:
-        """One epoch over the cases, in order. The loss is the mean of -targets·log(p)."""
+    def train(self, cases: Sequences, targets: np.ndarray, rate: float) -> None:
+        """One update on this batch. The loss is the mean of -targets·log(p)."""
 
-    def predict(self, cases: Sequences) -> np.ndarray: ...
+    def logits(self, cases: Sequences) -> np.ndarray: ...
 
     def weights(self) -> Weights: ...
+
+
+def engine_class(kind: str, operations: float) -> Any:
+    """`operations` is the multiplications in one batch."""
+    if kind == "keras" or (kind == "auto" and operations > _GPU_WORTHY and _has_gpu()):
+        return import_from_extra("optuna_whale.lstm._stock", "lstm").KerasEngine
+    return import_from_extra("optuna_whale.lstm._fused", "lstm").FusedEngine
 
 
 def _has_gpu() -> bool:
     return bool(import_from_extra("tensorflow", "lstm").config.get_visible_devices("GPU"))
 
 
-def make_engine(kind: str, network: Network, weights: Weights, seed: int = 0) -> Engine:
-    if kind == "keras" or (kind == "auto" and _has_gpu()):
-        module = import_from_extra("optuna_whale.lstm._stock", "lstm")
-        return module.KerasEngine(network, weights, seed)
-    return import_from_extra("optuna_whale.lstm._fused", "lstm").FusedEngine(network, weights, seed)
-
-
-def probabilities(engine: Engine, cases: Sequences) -> np.ndarray:
-    size = max(_PREDICTED_STEPS // int(cases.lengths.max()), 16)
-    return np.vstack([engine.predict(cases[i : i + size]) for i in range(0, len(cases), size)])
-
-
 @dataclass(frozen=True)
-class Lesson:
+class TrainingSet:
     """Scaled training cases with labels 0, 1, ..., and all that was learned from them alone."""
 
     cases: Sequences
@@ -57,11 +65,24 @@ class Lesson:
     settings: LSTMSettings
 
     @classmethod
-    def of(cls, cases: Sequences, classes: int, settings: LSTMSettings) -> Lesson:
+    def of(cls, cases: Sequences, classes: int, settings: LSTMSettings) -> TrainingSet:
         scaler = cases.scaler(str(settings.scaling))
         return cls(
             cases.scaled(scaler), scaler, np.bincount(cases.labels, minlength=classes), settings
         )
+
+    @cached_property
+    def views(self) -> Views:
+        return fit_views(self.cases)
+
+    @cached_property
+    def steps(self) -> int:
+        """Of a typical case."""
+        return int(np.median(self.cases.lengths))
+
+    def alike(self, cases: Sequences) -> Sequences:
+        """Other cases from the same rows, scaled as these are."""
+        return replace(cases, values=self.cases.values)
 
     def targets(self, labels: np.ndarray, weighted: bool = True) -> np.ndarray:
         """Smoothed one-hot rows, weighted so that all classes count alike, if they are to."""
@@ -71,8 +92,8 @@ class Lesson:
             rows *= self.counts.mean() / self.counts[:, None]
         return rows.astype(np.float32)[labels]
 
-    def draw(self, rng: np.random.Generator) -> tuple[Sequences, np.ndarray]:
-        """One epoch's cases, shuffled, and their targets."""
+    def shuffled(self, rng: np.random.Generator) -> np.ndarray:
+        """The places of one epoch's cases."""
         labels, imbalance = self.cases.labels, self.settings.imbalance
         if imbalance in ("over", "under"):
             each = self.counts.max() if imbalance == "over" else self.counts.min()
@@ -80,27 +101,40 @@ class Lesson:
             order = np.concatenate([np.resize(rng.permutation(m), each) for m in members])
         else:
             order = np.arange(len(labels))
-        order = rng.permutation(order)
-        return self.cases[order], self.targets(labels[order], imbalance == "weights")
+        return rng.permutation(order)
+
+    def batch(self, places: np.ndarray) -> tuple[Sequences, np.ndarray]:
+        cases = self.cases[places]
+        return cases, self.targets(cases.labels, self.settings.imbalance == "weights")
 
 
 class Learner:
     """One network being trained."""
 
-    def __init__(self, lesson: Lesson, params: Mapping[str, Any], engine: str, seed: int) -> None:
-        self.network = Network.of_params(params, lesson.cases.channels, len(lesson.counts))
-        self._lesson, self._batch_size = lesson, params["batch_size"]
-        self._rng = np.random.default_rng(seed)
-        weights = self.network.first_weights(self._rng)
-        self.engine = make_engine(engine, self.network, weights, int(self._rng.integers(2**30)))
-        self.steps = 0
+    def __init__(
+        self,
+        training: TrainingSet,
+        network: Network,
+        params: Mapping[str, Any],
+        seed: int,
+        clip: float | None = None,
+    ) -> None:
+        self.network, self._training, self._params = network, training, params
+        self._rng, self.steps = np.random.default_rng(seed), 0
+        batch_size = min(params["batch_size"], len(training.cases))
+        kind = engine_class(
+            training.settings.engine, batch_size * network.operations(training.steps)
+        )
+        weights, decay = network.first_weights(self._rng), params.get("weight_decay", 0)
+        self.engine: Engine = kind(network, weights, int(self._rng.integers(2**30)), decay, clip)
 
     def epoch(self, rate: float) -> None:
-        cases, targets = self._lesson.draw(self._rng)
-        self.engine.train(cases, targets, self._batch_size, rate)
-        self.steps += math.ceil(len(cases) / self._batch_size)
+        order, size = self._training.shuffled(self._rng), self._params["batch_size"]
+        for places in np.split(order, range(size, len(order), size)):
+            self.engine.train(*self._training.batch(places), rate)
+            self.steps += 1
 
-    def follow(self, schedule: Sequence[float], *, averaged: bool) -> Weights:
+    def follow(self, schedule: Sequence[float], *, averaged: bool) -> Trained:
         """Train an epoch at each rate, and return the last weights or the last third's mean.
 
         With no validation cases to pick an epoch, the mean guards against ending on a bad one.
@@ -110,16 +144,67 @@ class Learner:
             self.epoch(rate)
             if epoch >= first:
                 kept.append(self.engine.weights())
-        return [np.mean(values, axis=0) for values in zip(*kept, strict=True)]
+        return Trained(self.network, {n: np.mean([w[n] for w in kept], axis=0) for n in kept[0]})
+
+    def one_cycle(self) -> Iterator[float]:
+        """Trains on full batches of augmented cases, and yields the epochs at each checkpoint."""
+        params, training = self._params, self._training
+        order = np.concatenate([training.shuffled(self._rng) for _ in range(params["epochs"])])
+        size = max(min(params["batch_size"], len(training.cases)), _SMALLEST_BATCH)
+        updates = math.ceil(len(order) / size)
+        batches, rates = np.resize(order, (updates, size)), cycle(params["learning_rate"], updates)
+        longest = math.ceil(_LONGEST * training.cases.lengths.mean())
+        for done, part in enumerate(np.array_split(np.arange(updates), CHECKPOINTS), 1):
+            for update in part:
+                cases, targets = training.batch(batches[update])
+                cases = augmented(
+                    cases, self._rng, params["crop"], params.get("mixing", 0), longest
+                )
+                self.engine.train(cases, targets, float(rates[update]))
+            yield params["epochs"] * done / CHECKPOINTS
+
+
+def cycle(peak: float, updates: int) -> np.ndarray:
+    """The rate of each update: up in a line, and down along a cosine."""
+    progress = (np.arange(updates) + 0.5) / updates
+    falling = (1 + np.cos(np.pi * (progress - _RISING) / (1 - _RISING))) / 2
+    return peak * np.where(progress < _RISING, progress / _RISING, falling)
+
+
+def augmented(
+    cases: Sequences, rng: np.random.Generator, crop: float, mixing: float, longest: int
+) -> Sequences:
+    """Cuts up to the share `crop` off the cases' ends, and leaks their channels into each other."""
+    lengths = np.ceil(cases.lengths * (1 - crop * rng.random())).astype(int).clip(max=longest)
+    starts = cases.starts + rng.integers(cases.lengths - lengths + 1)
+    cut, channels = replace(cases, starts=starts, lengths=lengths), cases.channels
+    if not mixing:
+        return cut
+    leaks = rng.standard_normal((len(cut), channels, channels), np.float32)
+    mixers = np.eye(channels, dtype=np.float32) + mixing / math.sqrt(channels) * leaks
+    mixed = [cut.values[s : s + n] @ m for s, n, m in zip(starts, lengths, mixers, strict=True)]
+    return replace(cut, values=np.concatenate(mixed), starts=lengths.cumsum() - lengths)
 
 
 @dataclass(frozen=True)
-class Best:
-    """The epoch with the lowest validation loss, and the learning rates that led to it."""
+class Checkpoint:
+    """How a training does on its validation cases.
+
+    Attributes:
+        schedule: The learning rate of each epoch that led here, where plateaus chose them.
+    """
 
     loss: float
-    probabilities: np.ndarray
-    schedule: Sequence[float]
+    log_probabilities: np.ndarray
+    schedule: Sequence[float] = ()
+
+    @classmethod
+    def of(cls, engine: Engine, held: Sequences, targets: np.ndarray) -> Checkpoint | None:
+        """None if the training has diverged."""
+        if not np.isfinite(logits := engine.logits(held)).all():
+            return None
+        log_p = np.maximum(log_softmax(logits, axis=1), math.log(1e-7))
+        return cls(-float(np.sum(targets * log_p) / targets.sum()), log_p)
 
 
 def train_until_stale(
@@ -129,18 +214,16 @@ def train_until_stale(
     rate: float,
     epochs: int,
     grace_steps: int,
-) -> Iterator[Best]:
+) -> Iterator[Checkpoint]:
     """Yields the best epoch so far after each epoch. Nothing is yielded if the first diverges."""
     best, stale, rates = None, 0, []
     for _ in range(epochs):
         learner.epoch(rate)
         rates.append(rate)
-        predicted = probabilities(learner.engine, held)
-        if not np.isfinite(predicted).all():
+        if (now := Checkpoint.of(learner.engine, held, targets)) is None:
             return
-        loss = -float(np.sum(targets * np.log(np.maximum(predicted, 1e-7))) / targets.sum())
-        if best is None or loss < best.loss:
-            best, stale = Best(loss, predicted, list(rates)), 0
+        if best is None or now.loss < best.loss:
+            best, stale = replace(now, schedule=list(rates)), 0
         elif learner.steps > grace_steps:
             stale += 1
         yield best

@@ -1,77 +1,88 @@
-"""The fused engine computes what stock Keras does."""
+"""The fused trainer and the NumPy predictor compute what stock Keras does."""
 
 import keras
 import numpy as np
 import pytest
-import tensorflow as tf
+from hypothesis import given
+from hypothesis import strategies as st
 
 from optuna_whale._data.sequences import Sequences
-from optuna_whale.lstm import _fused
-from optuna_whale.lstm._network import PADDING, Network, keras_model
+from optuna_whale.lstm import _fused, _packing, _training
+from optuna_whale.lstm._forward import forward
+from optuna_whale.lstm._model import PADDING
+from optuna_whale.lstm._network import convolutional, stacked
 from optuna_whale.lstm._stock import KerasEngine
+from optuna_whale.lstm._views import fit_views
 
 CLASS_WEIGHTS = np.array([0.5, 1, 3], np.float32)
+FRONT = {"filters": 5, "width": 3, "pooled_steps": 20, "dropout": 0.0}
+NETWORKS = {
+    "one layer": lambda views: stacked(3, [5], 3, 0.0),
+    "three layers": lambda views: stacked(3, [6, 4, 3], 3, 0.0),
+    "convolutional, not pooled": lambda views: convolutional(
+        FRONT | {"layers": 1, "units_1": 4}, views, 12, 3
+    ),
+    "convolutional, strided and pooled": lambda views: convolutional(
+        FRONT | {"layers": 2, "units_1": 3, "units_2": 4}, views, 300, 3
+    ),
+}
 
 
-@pytest.fixture(params=[[5], [6, 4, 3]], ids=["one layer", "three layers"])
-def setting(request, cases):
-    network = Network(2, request.param, 3, dropout=0.0)
-    data = Sequences.of_cases([x.astype(np.float32) for x in cases[0]], np.arange(60) % 3)
-    targets = np.diag(CLASS_WEIGHTS)[data.labels]
-    return network, network.first_weights(np.random.default_rng(0)), data, targets
+@pytest.fixture
+def data():
+    """Unequal lengths, from one step to one case far longer, and a channel that often rests."""
+    rng, lengths = np.random.default_rng(0), [1, 2, 400, *range(5, 47, 2)]
+    X = [rng.normal(size=(n, 3)) * [1, 1, i % 2] + i % 3 for i, n in enumerate(lengths)]
+    return Sequences.of_cases([x.astype(np.float32) for x in X], np.arange(len(X)) % 3)
 
 
-def test_gradients_match_keras_with_unequal_lengths_and_class_weights(setting):
-    network, weights, data, targets = setting
-    model = keras_model([network])
-    model.set_weights(weights)
-    with tf.GradientTape() as tape:
-        loss = keras.losses.SparseCategoricalCrossentropy()(
-            data.labels, model(data.padded(PADDING)), CLASS_WEIGHTS[data.labels]
-        )
-    expected = np.concatenate([np.ravel(g) for g in tape.gradient(loss, model.trainable_weights)])
-    batch = (data.values, tf.constant(data.starts, tf.int32), tf.constant(data.lengths, tf.int32))
-    flat = tf.constant(np.concatenate([w.ravel() for w in weights]))
-    found = _fused.loss_gradient(flat, tf.constant([2, *network.units, 3]), batch, targets, None)
-    assert found.numpy() == pytest.approx(expected, abs=1e-6)
-
-
-@pytest.mark.parametrize(("shards", "batch_size"), [(1, 16), (2, 16), (2, 59)])
-def test_both_engines_train_to_the_same_weights_and_predictions(
-    setting, shards, batch_size, monkeypatch
-):
-    """Batches of 59 and of 1 do not split evenly."""
+@pytest.mark.parametrize(("name", "shards"), [*((name, 1) for name in NETWORKS), ("one layer", 2)])
+def test_all_three_forms_train_and_predict_as_keras_does(data, name, shards, monkeypatch):
     monkeypatch.setattr(_fused, "_shard_count", lambda: shards)
-    network, weights, data, targets = setting
-    fused, stock = _fused.FusedEngine(network, weights, 0), KerasEngine(network, weights, 0)
+    network = NETWORKS[name](fit_views(data))
+    first = network.first_weights(np.random.default_rng(0))
+    fused, stock = (kind(network, first, 0, 0.3, 0.5) for kind in (_fused.FusedEngine, KerasEngine))
     for engine in (fused, stock):
-        for rate in (0.01, 0.005):
-            engine.train(data, targets, batch_size, rate)
-    for ours, theirs, first in zip(fused.weights(), stock.weights(), weights, strict=True):
-        assert ours == pytest.approx(theirs, abs=2e-4)
-        assert np.abs(ours - first).max() > 0.01
-    assert fused.predict(data) == pytest.approx(stock.predict(data), abs=1e-4)
-    for engine in (fused, stock):
-        assert engine.predict(data[:1]) == pytest.approx(engine.predict(data)[:1], abs=1e-6)
+        for rows, rate in ((slice(0, 13), 0.01), (slice(13, 24), 0.02), (slice(3, 24), 0.005)):
+            engine.train(data[rows], np.diag(CLASS_WEIGHTS)[data[rows].labels], rate)
+    ours, theirs = fused.weights(), stock.weights()
+    for weight in network.shapes:
+        assert ours[weight] == pytest.approx(theirs[weight], abs=3e-4), weight
+        assert np.abs(ours[weight] - first[weight]).max() > 0.005, weight
+    expected = stock.logits(data)
+    assert forward(network, theirs, data) == pytest.approx(expected, abs=1e-4)
+    for alone in (stock.logits(data[3:4]), forward(network, theirs, data[3:4])):
+        assert alone == pytest.approx(expected[3:4], abs=1e-4)
 
 
-def test_stock_layers_qualify_for_cudnn():
-    for layer in keras_model([Network(2, [4, 3], 2, 0.3)]).layers:
-        if isinstance(layer, keras.layers.LSTM):
-            config = layer.get_config()
-            assert (config["activation"], config["recurrent_activation"]) == ("tanh", "sigmoid")
-            assert (config["recurrent_dropout"], config["unroll"], config["use_bias"]) == (0, 0, 1)
-
-
-def test_no_mask_reaches_an_lstm_layer(monkeypatch):
-    """With one, only Keras's TensorFlow backend would use cuDNN."""
+def test_stock_layers_qualify_for_cudnn_and_get_no_mask(data, monkeypatch):
+    """With a mask, only Keras's TensorFlow backend would use cuDNN."""
+    network = NETWORKS["convolutional, not pooled"](fit_views(data))
+    engine = KerasEngine(network, network.first_weights(np.random.default_rng(0)), 0, 0, None)
     masks, call = [], keras.layers.LSTM.call
 
     def spy(self, sequences, initial_state=None, mask=None, training=False):
+        config = self.get_config()
+        assert (config["activation"], config["recurrent_activation"]) == ("tanh", "sigmoid")
+        assert (config["recurrent_dropout"], config["unroll"], config["use_bias"]) == (0, 0, 1)
         masks.append(mask)
         return call(self, sequences, initial_state, mask, training)
 
-    model = keras_model([Network(2, [4, 3], 2, 0.3)])
     monkeypatch.setattr(keras.layers.LSTM, "call", spy)
-    model(np.array([[[1, 2], [PADDING, PADDING]]], np.float32))
+    engine._model(data[:2].padded(PADDING))
     assert masks == [None, None]
+
+
+def test_auto_takes_a_gpu_only_for_large_batches(monkeypatch):
+    monkeypatch.setattr(_training, "_has_gpu", lambda: True)
+    operations = stacked(6, [128, 64], 7, 0.2).operations
+    assert _training.engine_class("auto", 32 * operations(20)) is _fused.FusedEngine
+    assert _training.engine_class("auto", 32 * operations(200)) is KerasEngine
+
+
+@given(st.lists(st.integers(1, 300), min_size=1, max_size=40), st.integers(1, 500))
+def test_batches_of_like_length_cover_all_cases_within_their_size(lengths, most):
+    lengths = np.sort(lengths)
+    runs = [lengths[run] for run in _packing.like_lengths(lengths, most)]
+    assert np.array_equal(np.concatenate(runs), lengths)
+    assert all(len(run) == 1 or len(run) * run.max() <= most for run in runs)

@@ -17,9 +17,11 @@ SMALL = {
     "layers": 1,
     "units_1": (4, 12),
     "learning_rate": (0.01, 0.05),
+    "filters": 8,
     "batch_size": 16,
     "epochs": 8,
 }
+STACKED = {name: value for name, value in SMALL.items() if name != "filters"}
 
 
 def classifier(**options):
@@ -30,9 +32,10 @@ def test_it_learns_and_gives_labels_back_as_given(cases):
     model = clone(classifier(baseline=True, test_seeds=2, ensemble=2)).fit(*cases)
     assert model.score(*cases) > 0.9
     assert set(model.predict(cases[0])) == {"rest", "Walk", "run"}
-    assert model.best_params_ == model.study_.best_params
-    assert model.result_["split"] == {"train": 36, "validation": 12, "test": 12}
-    assert model.result_["baselines"].keys() == {"fixed", "majority"}
+    assert model.best_params_ == model.study_.trials[model.result_["best_trial"]].params
+    assert model.result_["split"] == {"train": 32, "validation": 16, "test": 12}
+    assert model.result_["baselines"].keys() == {"fixed", "majority", "minirocket"}
+    assert model.result_["baselines"]["minirocket"]["accuracy"] > 0.7
     assert model.result_["test_seeds"]["mean"]["accuracy"] > 0.7
     assert len(model.model_.networks) == 2
 
@@ -85,22 +88,21 @@ def test_folds_and_repeats_report_unique_steps_under_any_sampler(cases):
     study = optuna.create_study(direction="maximize", sampler=optuna.samplers.RandomSampler(0))
     study.optimize(objective, 1)
     trial = study.best_trial
-    assert list(trial.intermediate_values) == list(range(1, 33))
+    assert list(trial.intermediate_values) == list(range(1, 21))
     assert 0 < trial.user_attrs["score"] - trial.value < 1e-8
 
 
 def test_hopeless_trials_are_pruned_only_after_the_warm_up(cases):
     space = SMALL | {"learning_rate": (1e-5, 0.05)}
-    trials = (
-        classifier(n_trials=16, space=space, warmup_epochs=3, sampler="random")
-        .fit(*cases)
-        .study_.trials
-    )
-    assert min(t.last_step for t in trials if t.state == TrialState.PRUNED) == 3
+    model = classifier(n_trials=12, space=space, warmup_epochs=6, sampler="random", folds=1)
+    pruned = [t for t in model.fit(*cases).study_.trials if t.state == TrialState.PRUNED]
+    # The fourth of five checkpoints is the first after 6 of 8 epochs.
+    assert min(t.last_step for t in pruned) == 4
 
 
 def test_early_trials_of_a_ramp_get_fewer_epochs(cases):
-    assert [t.last_step for t in classifier(ramp_trials=2).fit(*cases).study_.trials] == [2, 5, 8]
+    model = classifier(ramp_trials=2, recipe="published", space=STACKED).fit(*cases)
+    assert [t.last_step for t in model.study_.trials] == [2, 5, 8]
 
 
 def test_size_can_be_a_second_objective_or_a_penalty(cases):
@@ -109,8 +111,9 @@ def test_size_can_be_a_second_objective_or_a_penalty(cases):
     assert winner in model.study_.best_trials
     assert winner.values == [
         max(t.values[0] for t in model.study_.trials),
-        model.model_.networks[0].size,
+        model.model_.networks[0].network.size,
     ]
+    assert len(model.model_.members) == 1
     trials = classifier(size_penalty=1e5).fit(*cases).study_.trials
     assert max(trials, key=lambda t: t.value) == min(trials, key=lambda t: t.user_attrs["weights"])
 
@@ -127,9 +130,12 @@ def test_a_study_can_be_refined_and_narrowed(cases, tmp_path):
 
 
 def test_the_published_recipe_is_classic_and_never_prunes(cases):
-    result = classifier(recipe="published", n_trials=10).fit(*cases)
+    result = classifier(recipe="published", n_trials=10, space=STACKED).fit(*cases)
     assert (result.result_["sampler"], result.result_["mode"]) == ("whale", "classic")
     assert {t.state for t in result.study_.trials} == {TrialState.COMPLETE}
+    ((network, _),) = result.model_.members
+    kinds = [type(layer).__name__ for layer in network.layers]
+    assert kinds == ["LSTM", "LastStep", "Head", "Dropout", "Dense"]
 
 
 def test_a_diverging_trial_fails_alone(cases):

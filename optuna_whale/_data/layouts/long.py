@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from optuna_whale._data.calendar import step_name
+from optuna_whale._data.calendar import Calendar, step_name
 from optuna_whale._data.columns.labels import Labels
 from optuna_whale._data.columns.markers import suspected_marker
 from optuna_whale._data.layouts.boundaries import Boundaries, find_boundaries
@@ -43,7 +43,7 @@ def read_long(
     found = find_boundaries(
         table.rows, list(keys.values()), clock, labels, settings.window, conventions
     )
-    del times, clock
+    del clock
     if like.interval and found.interval and like.dated == dated:
         ratio = found.interval / like.interval
         if not 1 / _RATE_TOLERANCE < ratio < _RATE_TOLERANCE:
@@ -56,6 +56,13 @@ def read_long(
     first, last = found.order[starts], found.order[starts + lengths - 1]
     if labels is not None and settings.window is None:
         _require_one_label(table, labels, found)
+    stamps = {}
+    # A model of format 1 keeps the columns that its predictions had.
+    if times is not None and not labelled and not conventions.format_1:
+        calendar, no_rows = Calendar(1, dated), np.empty(0, int)
+        stamps["first_time"] = calendar.stamps(times[first], no_rows)
+        stamps["last_time"] = calendar.stamps(times[last], no_rows)
+    del times
     channels = _channels(table, settings)
     if labels is not None and not like.layout:
         codes, whole = labels.codes[last], found.recording_at(starts)
@@ -82,6 +89,7 @@ def read_long(
     )
     places: dict[str, Any] = {name: key.at(last) for name, key in keys.items()}
     places |= {"first_row": table.rows.numbers[first], "last_row": table.rows.numbers[last]}
+    places |= stamps
     width = None if table.headed else len(table.names)
     form = Form(
         "long", interval=found.interval, dated=dated, columns=width, conventions=conventions
