@@ -15,6 +15,7 @@ import joblib
 from optuna_whale import elman, lstm, visualization
 from optuna_whale._cli import comparing
 from optuna_whale._data.export import csv_writer
+from optuna_whale._data.settings import QUIRKS
 from optuna_whale._search.files import read_json, replace_files
 from optuna_whale._search.folder import RunFolder
 from optuna_whale._search.follow_up import narrow_space
@@ -24,7 +25,9 @@ from optuna_whale._search.settings import CompareSettings
 from optuna_whale._search.urls import database_errors, sqlite_url, without_password
 
 _MOST_PARAMS_SHOWN = 12
-_PREDICTIONS_HEADER = re.compile(rb"time,actual,forecast(,q[\d.e-]+)*\s*$|.*,prediction,\"?p\(")
+_PREDICTIONS_HEADER = re.compile(
+    rb"(series,)?time,(actual|lead),forecast(,q[\d.e-]+)*\s*$|.*,prediction,\"?p\("
+)
 
 
 def run(command: str, arguments: dict[str, Any]) -> None:
@@ -32,6 +35,10 @@ def run(command: str, arguments: dict[str, Any]) -> None:
         os.environ.setdefault(name, value)
     if command == "predict":
         _predict(**arguments)
+    elif command == "forecast":
+        _forecast(**arguments)
+    elif command == "refit":
+        _refit(**arguments)
     elif command == "report":
         print(f"Wrote {visualization.write_report(**arguments)}.")
     elif command == "compare":
@@ -75,8 +82,18 @@ def _search(workflow: str, data: str, **options: Any) -> None:
         for callback in callbacks:
             callback.update(estimator.study_)
     report = visualization.write_report(out, storage=options.get("storage"))
+    if workflow == "elman" and result.test:
+        print("To train the same settings on all rows, the test rows too, run:")
+        print(f"  {_refit_command(out, data, options)}")
     print(f"The model, result.json and {report.name} are in {out}. To see the study, run:")
     print(f"  optuna-dashboard {shlex.quote(without_password(url))}")
+
+
+def _refit_command(folder: str, data: str, options: dict[str, Any]) -> str:
+    """A model keeps most reading options, but not those that are one file's quirks."""
+    quirks = [f"--{name.replace('_', '-')}={options[name]}" for name in QUIRKS if name in options]
+    out = f"{Path(folder).resolve() if Path(folder).name in ('', '..') else Path(folder)}-refit"
+    return shlex.join(["optuna-whale", "refit", folder, data, "--out", out, *quirks])
 
 
 def _compare(workflow: str, data: str, **options: Any) -> None:
@@ -104,10 +121,31 @@ def _require_free(target: Path, data: str) -> None:
     raise ValueError(f"--out would replace {target}, which is not a file of earlier predictions.")
 
 
+def _loaded(folder: str, options: dict[str, Any]) -> Any:
+    return _estimator(read_json(Path(folder, "model.json"))["workflow"]).load(folder, **options)
+
+
 def _predict(folder: str, data: str, out: str, **options: Any) -> None:
     target = Path(out).resolve()
     _require_free(target, data)
-    workflow = read_json(Path(folder, "model.json"))["workflow"]
-    table = _estimator(workflow).load(folder, **options).predict_table(data)
+    table = _loaded(folder, options).predict_table(data)
     replace_files(target.parent, {target.name: csv_writer(table)})
     print(f"Wrote {len(table):,} predictions to {out}.")
+
+
+def _forecast(folder: str, data: str, out: str | None, **options: Any) -> None:
+    if out is not None:
+        _require_free(Path(out).resolve(), data)
+    table = elman.WhaleElmanRegressor.load(folder, **options).forecast(data)
+    if out is None:
+        print(table.to_string(index=False, na_rep=""))
+        return
+    target = Path(out).resolve()
+    replace_files(target.parent, {target.name: csv_writer(table)})
+    print(f"Wrote {len(table):,} forecasts to {out}.")
+
+
+def _refit(folder: str, data: str, out: str, **options: Any) -> None:
+    model = _loaded(folder, options).refit(data, out=out).model_
+    until = f" up to {day}" if (day := getattr(model, "last_day", None)) else ""
+    print(f"The model in {out} has the settings of {folder}, trained on all rows{until}.")

@@ -8,7 +8,7 @@ from dataclasses import fields
 from typing import Any, NoReturn
 
 from optuna_whale import __version__
-from optuna_whale._data.settings import PER_FILE, RecordingSettings
+from optuna_whale._data.settings import PER_FILE, RecordingSettings, SeriesSettings
 from optuna_whale._search.settings import CompareSettings
 from optuna_whale.elman import _settings as elman
 from optuna_whale.lstm import _settings as lstm
@@ -20,9 +20,15 @@ _LSTM_EXAMPLES = """examples:
 _ELMAN_EXAMPLES = """examples:
   optuna-whale elman demo:load --target load --out runs/load --quantiles
   optuna-whale elman grid.csv --target demand --horizon 24 --known-ahead holiday --out runs/c
+  optuna-whale elman shops.csv --target sales --series shop --horizon 7 --holidays DE --out runs/e
   optuna-whale elman air.csv --target CO --missing=-200 --date-order dmy --out runs/d"""
 _PREDICT_EXAMPLES = """example:
   optuna-whale predict runs/a new.csv --out predictions.csv"""
+_FORECAST_EXAMPLES = """examples:
+  optuna-whale forecast runs/load latest.csv
+  optuna-whale forecast runs/load latest.csv --out tomorrow.csv"""
+_REFIT_EXAMPLES = """example:
+  optuna-whale refit runs/load latest.csv --out models/load"""
 _COMPARE_EXAMPLES = """examples:
   optuna-whale compare lstm demo:vowels --samplers gswhale,tpe --repeats 5 --out runs/versus
   optuna-whale compare elman demo:load --target load --recipe published --out runs/four"""
@@ -92,6 +98,17 @@ def _command(commands: Any, name: str, summary: str, examples: str) -> argparse.
     )
 
 
+def _model_command(
+    commands: Any, name: str, summary: str, examples: str
+) -> argparse.ArgumentParser:
+    parser = _command(commands, name, summary, examples)
+    parser.add_argument("folder", metavar="DIR", help="the folder of a run or a refit")
+    parser.add_argument("data", metavar="DATA", help="a file like the one it was trained on")
+    kind = SeriesSettings if name == "forecast" else RecordingSettings
+    _add_options(parser, (spec for spec in fields(kind) if spec.name in PER_FILE))
+    return parser
+
+
 def _add_workflows(commands: Any, *, comparing: bool) -> None:
     for name, (summary, examples, kinds) in _WORKFLOWS.items():
         parser = _command(commands, name, summary, _COMPARE_EXAMPLES if comparing else examples)
@@ -118,11 +135,13 @@ def build_parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     _add_workflows(commands, comparing=False)
 
-    predict = _command(commands, "predict", "apply a finished run's model", _PREDICT_EXAMPLES)
-    predict.add_argument("folder", metavar="DIR", help="the run's folder")
-    predict.add_argument("data", metavar="DATA", help="a file like the one it was trained on")
+    predict = _model_command(commands, "predict", "apply a finished run's model", _PREDICT_EXAMPLES)
     predict.add_argument("--out", metavar="FILE", required=True, help="the CSV file to write")
-    _add_options(predict, (spec for spec in fields(RecordingSettings) if spec.name in PER_FILE))
+    forecast = _model_command(commands, "forecast", "forecast the coming steps", _FORECAST_EXAMPLES)
+    forecast.add_argument("--out", metavar="FILE", help="a CSV file to write; or else it prints")
+    summary = "train a run's tuned settings on all rows, without a search"
+    refit = _model_command(commands, "refit", summary, _REFIT_EXAMPLES)
+    refit.add_argument("--out", metavar="DIR2", required=True, help="a folder for the new model")
 
     compare = _command(commands, "compare", "run samplers on equal budgets", _COMPARE_EXAMPLES)
     workflows = compare.add_subparsers(dest="workflow", required=True, metavar="lstm|elman")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import datetime
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -37,14 +38,16 @@ class Calendar:
     conventions: Conventions = field(default_factory=Conventions)
 
     @classmethod
-    def of(cls, times: Times, conventions: Conventions) -> Calendar:
+    def of(cls, times: Times, conventions: Conventions, every: Sequence[Times]) -> Calendar:
+        """`times` are those of the longest series, and `every` holds those of all."""
         step, weekdays = usual_step(times) or 1.0, _EVERY_DAY
         if times.dated and step == DAY and not conventions.format_1:
-            days = np.unique(times.values // DAY).astype(int)
+            days = np.unique(np.concatenate([each.values for each in every]) // DAY).astype(int)
             present = np.bincount((days + 3) % 7, minlength=7) > 0
             if np.ptp(days) >= 7 * _FEWEST_WEEKS:
                 weekdays = "".join(map(str, present.astype(int)))
-        offsets = [] if times.offsets is None else np.unique(times.offsets).tolist()
+        found = [each.offsets for each in every if each.offsets is not None]
+        offsets = np.unique(np.concatenate(found)).tolist() if found else []
         return cls(step, times.dated, weekdays, times.zone, offsets, conventions)
 
     @classmethod

@@ -1,10 +1,10 @@
-"""Reads a table as a series to forecast, in training or for a trained model."""
+"""Reads a table as series to forecast, in training or for a trained model."""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -17,32 +17,20 @@ from optuna_whale._checks import require_choice
 from optuna_whale._data import demos, zones
 from optuna_whale._data.calendar import Calendar, step_name, usual_step
 from optuna_whale._data.cells import MISSING_WORDS, Rows, cells_of_frame, name_key
+from optuna_whale._data.columns.labels import Labels
 from optuna_whale._data.columns.markers import REPEATED, suspected_marker
-from optuna_whale._data.columns.times import DAY, HOUR, Times
+from optuna_whale._data.columns.numbers import as_floats
+from optuna_whale._data.columns.times import DAY, Times
 from optuna_whale._data.formats import read_cells
 from optuna_whale._data.layouts import day_rows
-from optuna_whale._data.limits import MOST_ROWS
+from optuna_whale._data.panel import Panel
+from optuna_whale._data.readings import Readings, on_steps
 from optuna_whale._data.series import Series
 from optuna_whale._data.settings import SeriesSettings, TableSettings
 from optuna_whale._data.table import Table
 from optuna_whale._data.time_columns import Conventions, read_times
+from optuna_whale._data.wild_cells import wild_cells
 from optuna_whale._warnings import listed, warn
-
-# A series may have this many steps for each row of its table; more means that its times are wrong.
-_SPARSEST = 20
-# More repeated times than this are not the work of daylight saving.
-_MOST_REPEATED_HOURS = 200
-
-
-@dataclass(frozen=True)
-class _Readings:
-    """One entry per reading, in the file's order."""
-
-    target: np.ndarray
-    inputs: dict[str, Any]
-    times: Times | None
-    rows: Rows
-    conventions: Conventions
 
 
 def as_frame(source: Any) -> pd.DataFrame:
@@ -93,15 +81,20 @@ def as_table(
     return Table(cells_of_frame(as_frame(source)), settings), settings
 
 
-def read_series(table: Table, settings: SeriesSettings, conventions: Conventions) -> Series:
-    """A series to train on."""
+def read_panel(table: Table, settings: SeriesSettings, conventions: Conventions) -> Panel:
+    """The series to train on."""
     readings = _read(table, settings, conventions, None)
-    times = readings.times or _row_numbers(readings)
-    if times.dated:
-        in_utc = conventions.format_1 and times.offsets is not None
-        times = zones.localized(times, "UTC" if in_utc else settings.timezone, readings.rows)
+    parts = readings.split()
+    for part in parts:
+        if part.times.dated:
+            in_utc = conventions.format_1 and part.times.offsets is not None
+            part.times = zones.localized(
+                part.times, "UTC" if in_utc else settings.timezone, part.rows
+            )
+    times = max(parts, key=lambda part: len(part.rows)).times
     learned = replace(readings.conventions, numeric_dates=times.dated and conventions.numeric_dates)
-    return _on_steps(readings, times, Calendar.of(times, learned))
+    calendar = Calendar.of(times, learned, [part.times for part in parts])
+    return _panel(parts, calendar, settings, timed=readings.timed)
 
 
 def read_like(
@@ -111,25 +104,22 @@ def read_like(
     texts: Collection[str],
     *,
     optional: bool,
-) -> Series:
-    """A series for a model with this calendar, whose inputs named in `texts` are categories.
+) -> Panel:
+    """The series for a model with this calendar, whose inputs named in `texts` are categories.
 
     The target may be absent if it is `optional`, or at horizon 0.
     """
     readings = _read(table, settings, calendar.conventions, texts, optional or not settings.horizon)
-    times, rows = readings.times or _row_numbers(readings), readings.rows
-    if times.dated != calendar.dated:
+    if readings.times.dated != calendar.dated:
         had = (
             "had dates, but this data has none" if calendar.dated else "had no dates, but this has"
         )
         raise ValueError(f"The model's training data {had}.")
-    if times.dated:
-        times = zones.localized(times, settings.timezone, rows)
-        told = settings.timezone is not None
-        if calendar.conventions.format_1 and times.offsets is not None and times.offsets.any():
-            warn("This model is of format 1, whose calendar is in UTC. So are its forecasts.")
-        times = zones.as_in_training(times, calendar.zone, calendar.offsets, rows, told=told)
-    step, few = usual_step(times), len(rows) < 4
+    parts = readings.split()
+    for part in parts if calendar.dated else ():
+        part.times = _on_models_clock(part.times, part.rows, calendar, settings.timezone)
+    times = max(parts, key=lambda part: len(part.rows)).times
+    step, few = usual_step(times), len(times.values) < 4
     # Two or three rows may well have a gap between them.
     if step is not None and (
         step < 0.9 * calendar.step or (step > 1.1 * calendar.step and not few)
@@ -138,14 +128,51 @@ def read_like(
             f"These rows are {step_name(step, times.dated)} apart, but the model's were "
             f"{step_name(calendar.step, times.dated)} apart."
         )
+    return _panel(parts, calendar, settings, timed=readings.timed)
+
+
+def _on_models_clock(times: Times, rows: Rows, calendar: Calendar, zone: str | None) -> Times:
+    times = zones.localized(times, zone, rows)
+    if calendar.conventions.format_1 and times.offsets is not None and times.offsets.any():
+        warn("This model is of format 1, whose calendar is in UTC. So are its forecasts.")
+    times = zones.as_in_training(
+        times, calendar.zone, calendar.offsets, rows, told=zone is not None
+    )
     if (off := calendar.is_off_day(times)).any():
         day = zones.wall_clock(times.values[off.argmax()])
         raise ValueError(f"The date in {rows.name(off.argmax())} is a {day:%A}; training had none.")
-    return _on_steps(readings, times, calendar)
+    return times
 
 
-def _row_numbers(readings: _Readings) -> Times:
-    return Times(np.arange(1.0, len(readings.rows) + 1), dated=False)
+def _panel(
+    parts: list[Readings], calendar: Calendar, settings: SeriesSettings, *, timed: bool
+) -> Panel:
+    series = [on_steps(part, calendar) for part in parts]
+    if not calendar.conventions.format_1:
+        _drop_wild_cells(series, parts, settings)
+    if timed:
+        origin = min((each.clock[:1] for each in series), key=lambda start: start.instants[0])
+        offsets = np.concatenate([calendar.steps_after(origin, each.clock[:1]) for each in series])
+    else:
+        # Without times, the series are taken to end together.
+        offsets = max(map(len, series)) - np.array([len(each) for each in series])
+    return Panel(series, [part.places for part in parts], offsets)
+
+
+def _drop_wild_cells(series: list[Series], parts: list[Readings], settings: SeriesSettings) -> None:
+    real, found = as_floats(settings.not_missing), []
+    for each, part in zip(series, parts, strict=True):
+        for step in wild_cells(each.target):
+            if each.target[step] not in real:
+                found.append((each.target[step], part.rows.name((each.rows == step).argmax())))
+                each.target[step] = np.nan
+    if found:
+        cells = listed(f"{value:.10g} in {row}" for value, row in found)
+        warn(
+            f"Column {settings.target!r} leaps far from the readings on either side: {cells}. "
+            "Such a cell is taken as missing; if it is a real reading, say so with "
+            f"--not-missing={found[0][0]:.15g}."
+        )
 
 
 def _read(
@@ -154,11 +181,15 @@ def _read(
     conventions: Conventions,
     texts: Collection[str] | None,
     optional: bool = False,
-) -> _Readings:
+) -> Readings:
     """`texts` is None in training, when each input's own cells tell its kind."""
-    name, rows = str(settings.target), table.rows
+    name, rows, labels = str(settings.target), table.rows, None
+    if settings.series is not None:
+        if name_key(settings.series) == name_key(name):
+            raise ValueError(f"{name!r} cannot be both the target and the series' names.")
+        labels = table.labels(table.take(settings.series, "the series"))
     if not table.has(name) and (columns := day_rows.reading_columns(table)):
-        return _read_day_rows(table, columns, settings, conventions, texts)
+        return _read_day_rows(table, columns, labels, settings, conventions, texts)
     if optional and not table.has(name):
         target = np.full(len(table), np.nan)
     elif table.holds_numbers(table.take(name, "the target")):
@@ -166,20 +197,25 @@ def _read(
     else:
         example = (table[name].sample or [table[name].says(0)])[0]
         raise ValueError(f"The target {name!r} holds text, such as {example!r}.")
-    times, conventions = read_times(table, conventions)
-    return _Readings(target, _inputs(table, texts, conventions), times, rows, conventions)
+    times, conventions = read_times(table, conventions, _longest(labels))
+    return Readings.of(target, _inputs(table, texts, conventions), times, rows, conventions, labels)
+
+
+def _longest(labels: Labels | None) -> np.ndarray | slice:
+    return slice(None) if labels is None else labels.codes == np.bincount(labels.codes).argmax()
 
 
 def _read_day_rows(
     table: Table,
     columns: list[str],
+    labels: Labels | None,
     settings: SeriesSettings,
     conventions: Conventions,
     texts: Collection[str] | None,
-) -> _Readings:
+) -> Readings:
     name, count = str(settings.target), len(columns)
     table.left_out |= dict.fromkeys(columns, "")
-    days, conventions = read_times(table, conventions)
+    days, conventions = read_times(table, conventions, _longest(labels))
     if days is None or not days.dated or (days.values % DAY).any():
         table.find(name)
     assert days is not None
@@ -197,7 +233,9 @@ def _read_day_rows(
     within = day_rows.first_reading(columns) + np.arange(len(each)) % count * (DAY / count)
     times = replace(days[each], values=days.values[each] + within, offsets=None, zone=None)
     rows = table.rows[each]
-    return _Readings(_screened(target, name, rows, settings), inputs, times, rows, conventions)
+    labels = labels and Labels(labels.codes[each], labels.names)
+    target = _screened(target, name, rows, settings)
+    return Readings.of(target, inputs, times, rows, conventions, labels)
 
 
 def _inputs(
@@ -238,94 +276,5 @@ def _screened(values: np.ndarray, name: str, rows: Rows, settings: TableSettings
     return values
 
 
-def _on_steps(readings: _Readings, times: Times, calendar: Calendar) -> Series:
-    if times.dated and not calendar.offsets and calendar.zone is None:
-        counted = replace(times, offsets=None, zone=None)
-    else:
-        counted = times
-    origin = counted[[int(counted.instants.argmin())]]
-    steps = calendar.steps_after(origin, counted)
-    if not np.diff(np.sort(steps)).all():
-        # A clock that runs a little fast drifts off the grid, though each gap is about right.
-        order = counted.instants.argsort(kind="stable")
-        gaps = calendar.steps_after(counted[order[:-1]], counted[order[1:]])
-        if gaps.all():
-            steps[order] = np.append(0, gaps.cumsum())
-    count = int(steps.max()) + 1
-    if count > min(_SPARSEST * len(steps) + 1000, MOST_ROWS):
-        ends = " to ".join(
-            f"{_shown(times, row)} in {readings.rows.name(row)}"
-            for row in (steps.argmin(), steps.argmax())
-        )
-        raise ValueError(
-            f"{len(steps):,} rows span {count:,} time steps, from {ends}; check the times."
-        )
-    twice = _repeated_hours(readings, counted, steps, calendar)
-
-    def spread(values: Any) -> Any:
-        if isinstance(values, pd.Categorical):
-            codes = np.full(count, -1)
-            codes[steps] = values.codes
-            return pd.array(values.categories, "string").take(codes, allow_fill=True)
-        result = np.full(count, np.nan)
-        result[steps] = values
-        if len(twice):
-            means = pd.Series(values[twice]).groupby(steps[twice]).mean()
-            result[means.index] = means
-        return result
-
-    offsets = None if times.offsets is None else pd.Series(spread(times.offsets)).ffill().to_numpy()
-    clock = calendar.advanced(origin, np.arange(count), offsets)
-    clock.values[steps] = times.values
-    inputs = {name: spread(readings.inputs.pop(name)) for name in list(readings.inputs)}
-    return Series(
-        spread(readings.target),
-        pd.DataFrame(inputs, index=range(count), copy=False),
-        replace(clock, offsets=offsets if clock.offsets is None else clock.offsets),
-        calendar,
-        steps,
-    )
-
-
-def _shown(times: Times, row: Any) -> object:
-    return zones.wall_clock(times.values[row]) if times.dated else f"{times.values[row]:g}"
-
-
-def _repeated_hours(
-    readings: _Readings, times: Times, steps: np.ndarray, calendar: Calendar
-) -> np.ndarray:
-    """The rows that share a step because the clocks went back. Any other repeat is refused."""
-    sharing = np.bincount(steps)[steps]
-    (twice,) = (sharing > 1).nonzero()
-    if not len(twice):
-        return twice
-    days, firsts = np.unique((times.values[twice] + 2 * HOUR) // DAY, return_index=True)
-    if (
-        times.dated
-        and times.offsets is None
-        and calendar.step <= HOUR
-        and sharing.max() == 2
-        and len(days) <= _MOST_REPEATED_HOURS
-        and len(twice) <= 2 * len(days) * HOUR / calendar.step
-        and all(map(zones.is_repeated_hour, times.values[twice[firsts]]))
-    ):
-        hours = listed(_shown(times, row) for row in twice[firsts])
-        warn(
-            f"The clocks went back at {hours}, so that hour is repeated. Its two readings were "
-            "averaged; with --timezone both are kept."
-        )
-        return twice
-    row = twice[pd.Index(steps[twice]).duplicated().argmax()]
-    apart = [
-        name
-        for name, values in readings.inputs.items()
-        if len(pd.unique(values)) <= 2 * sharing.max()
-        and not pd.DataFrame({"step": steps, "value": values}).duplicated().any()
-    ]
-    advice = "Keep one row per step, or name the right column with --time."
-    if apart:
-        advice = f"Column {apart[0]!r} tells several series apart; keep the rows of one."
-    raise ValueError(
-        f"The time stamp {_shown(times, row)} in {readings.rows.name(row)} is repeated, or is "
-        f"within one step of another. {advice}"
-    )
+def read_series(table: Table, settings: SeriesSettings, conventions: Conventions) -> Series:
+    return read_panel(table, settings, conventions).series[0]

@@ -20,6 +20,7 @@ class Series:
         inputs: Floats, or text in which "" is an empty cell.
         clock: Each step's local time.
         rows: The step of each row of the table, in the table's order.
+        label: What the table calls it, if the table has several.
     """
 
     target: np.ndarray
@@ -27,9 +28,14 @@ class Series:
     clock: Times
     calendar: Calendar
     rows: np.ndarray
+    label: Any = None
 
     def __len__(self) -> int:
         return len(self.target)
+
+    @property
+    def name(self) -> str:
+        return "" if self.label is None else str(self.label)
 
     @property
     def times(self) -> np.ndarray:
@@ -49,6 +55,8 @@ class Series:
 
     def on_steps(self, first: int, end: int) -> Series:
         """The steps from `first` to `end`, which may reach past either end of the series."""
+        if (first, end) == (0, len(self)):
+            return self
         steps = np.arange(first, end)
         own = np.clip(steps, 0, len(self) - 1)
         clock = self.clock[own]

@@ -22,6 +22,8 @@ PER_FILE = (
     "axes",
     "stride",
 )
+# Of those, the ones that a model does not keep.
+QUIRKS = ("sheet", "encoding", "decimal", "date_order")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,7 +58,7 @@ class TableSettings:
     def settled(self, features: Iterable[str] | None) -> Self:
         """What a model keeps for reading other files: its inputs, but not this file's quirks."""
         inputs = None if features is None else tuple(features)
-        quirks = dict.fromkeys(("sheet", "encoding", "decimal", "date_order"))
+        quirks = dict.fromkeys(QUIRKS)
         return replace(self, features=inputs, drop=(), **quirks)  # type: ignore[arg-type]
 
 
@@ -75,8 +77,23 @@ class RecordingSettings(TableSettings):
 @dataclass(frozen=True, kw_only=True)
 class SeriesSettings(TableSettings):
     target: str | None = option(None, "the column to forecast")
-    horizon: int = option(1, "steps ahead; 0 fits the target from the same row's columns", least=0)
+    horizon: int = option(
+        1, "forecast each of this many steps; 0 fits the target from the same row", least=0
+    )
+    gap: int = option(0, "skip this many steps before the first one that is forecast", least=0)
+    series: str | None = option(None, "the column that tells a long table's series apart")
     known_ahead: tuple[str, ...] = option(
         (), "columns, such as holidays, that are known for the forecast step", parse=names
     )
     season: int | None = option(None, "steps in a cycle; a day if the times are finer", least=1)
+    holidays: str | None = option(None, "add the public holidays of a country: DE, or AU-VIC")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(self.horizon or not self.gap, "gap", self.gap, "0 at horizon 0")
+        named = self.holidays is None or isinstance(self.holidays, str)
+        require(named, "holidays", self.holidays, "a country's code, such as 'DE' or 'AU-VIC'")
+
+    @property
+    def last_lead(self) -> int:
+        return self.gap + self.horizon

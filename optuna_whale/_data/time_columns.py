@@ -96,14 +96,14 @@ def _keep_time(times: Times) -> bool:
     return (usual <= DAY or not usual % DAY) and np.mean(np.abs(gaps / usual - 1) < 0.1) > 0.8
 
 
-def _repeats(values: np.ndarray) -> bool:
-    opening = values[:100_000]
-    return len(np.unique(opening)) < len(opening)
+def read_times(
+    table: Table, conventions: Conventions, one_series: np.ndarray | slice = slice(None)
+) -> tuple[Times | None, Conventions]:
+    """Each row's time, if the table tells it, and the conventions that this has settled.
 
-
-def read_times(table: Table, conventions: Conventions) -> tuple[Times | None, Conventions]:
-    """Each row's time, if the table tells it, and the conventions that this has settled."""
-    reader = _TimeReader(table, conventions)
+    In a table of many series, `one_series` holds the rows of one, in which no time may repeat.
+    """
+    reader = _TimeReader(table, conventions, one_series)
     names, times = reader.named() if table.settings.time else reader.found()
     for name in names:
         table.take(name, "the time")
@@ -122,10 +122,16 @@ def read_times(table: Table, conventions: Conventions) -> tuple[Times | None, Co
 
 
 class _TimeReader:
-    def __init__(self, table: Table, conventions: Conventions) -> None:
-        self._table, self._conventions = table, conventions
+    def __init__(
+        self, table: Table, conventions: Conventions, one_series: np.ndarray | slice
+    ) -> None:
+        self._table, self._conventions, self._one_series = table, conventions, one_series
         self._free = table.free() + table.nameless * (not conventions.format_1)
         self.first_hour = conventions.first_hour
+
+    def _repeats(self, values: np.ndarray) -> bool:
+        opening = values[self._one_series][:100_000]
+        return len(np.unique(opening)) < len(opening)
 
     def named(self) -> tuple[list[str], Times | None]:
         table = self._table
@@ -151,7 +157,7 @@ class _TimeReader:
         readings = []
         for names, times in self._calendar_readings():
             names, times = self._completed(names, times)
-            if not _repeats(times.values):
+            if not self._repeats(times.values):
                 return names, times
             readings.append((names, times))
         # Years or months alone, many rows to each, only describe the rows.
@@ -197,7 +203,7 @@ class _TimeReader:
             leading = name in (*table.nameless, *table.names[:1]) or "time" in _words(name)
             if (hinted or leading) and table.holds_numbers(name) and self._may_be_time(name):
                 times = self._dates(name, named=named)
-                if times is not None and (hinted or _keep_time(times)):
+                if times is not None and (hinted or _keep_time(times[self._one_series])):
                     yield [name], times
 
     def _may_be_time(self, name: str) -> bool:
@@ -215,7 +221,7 @@ class _TimeReader:
     def _completed(self, names: list[str], days: Times) -> tuple[list[str], Times]:
         """Whole days that repeat get their time of day from other columns."""
         table, free = self._table, [name for name in self._free if name not in names]
-        if not (_repeats(days.values) or len(table) == 1) or np.nanmax(days.values % DAY):
+        if not (self._repeats(days.values) or len(table) == 1) or np.nanmax(days.values % DAY):
             return names, days
         clock = [name for name in free if holds_clock_times(table[name])][:1]
         if not clock:
@@ -228,7 +234,7 @@ class _TimeReader:
             finer = [
                 name for name in free if _part(name) == part or (part, name) == ("minute", "mm")
             ]
-            if not finer or not _repeats(times.values):
+            if not finer or not self._repeats(times.values):
                 break
             clock.append(finer[0])
             times = self._plus_clock(days, clock)
@@ -306,7 +312,7 @@ class _TimeReader:
 
     def _clock_alone(self, name: str) -> Times:
         values = read_clock_times(self._table[name]).values
-        if not np.isnan(values).any() and (_order(values) > 0.7 or _repeats(values)):
+        if not np.isnan(values).any() and (_order(values) > 0.7 or self._repeats(values)):
             values = np.unwrap(values, discont=_MIDNIGHT_DROP, period=DAY)
         return Times(values - DAY * (np.nanmin(values, initial=0) // DAY), dated=False)
 
@@ -323,7 +329,8 @@ class _TimeReader:
             named or (not table.headed and len(table.names) < 40)
         ):
             return None
-        values = table.numbers(name)
+        every = table.numbers(name)
+        values = every[self._one_series]
         # A clock may restart with each recording, but a column of weekdays or hours is no clock.
         least = 1 if _part(name) else 0.9 if named else 0.98
         ticks = values[np.diff(values, prepend=np.nan) != 0] if least == 0.9 else values
@@ -331,7 +338,7 @@ class _TimeReader:
         if rising and not named:
             gaps = np.abs(np.diff(values[:100_000]))
             rising = bool(np.mean(np.abs(gaps - np.median(gaps)) <= np.median(gaps) / 4) > 0.8)
-        return Times(values, dated=False) if plainly or rising else None
+        return Times(every, dated=False) if plainly or rising else None
 
     def _require_no_time(self, coarse: list[str]) -> None:
         """A column that may be the time must not be passed over in silence."""

@@ -31,6 +31,14 @@ class Coverage(TypedDict):
     coverage: float
 
 
+class LeadScores(TypedDict):
+    """Each score is a list with an entry per lead."""
+
+    leads: list[int]
+    test: Scores
+    baselines: dict[str, Scores]
+
+
 @dataclass(frozen=True, kw_only=True)
 class TestResult:
     """How the final model did. All of it is empty if no data was held out."""
@@ -42,6 +50,9 @@ class TestResult:
     test_seeds: SeedScores | None = None
     intervals: Coverage | None = None
     walk_forward: Scores | None = None
+    by_lead: LeadScores | None = None
+    all_leads: dict[str, Any] | None = None
+    by_series: dict[str, Any] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,6 +79,8 @@ class RunResult(TestResult, SearchResult):
     held_out_groups: dict[str, list[Any]] | None = None
     target: str | None = None
     horizon: int | None = None
+    gap: int | None = None
+    trained_until: str | None = None
     search: str | None = None
 
     @classmethod
@@ -95,6 +108,18 @@ class RunResult(TestResult, SearchResult):
         if self.walk_forward is not None:
             rows["walk-forward"] = self.walk_forward
         return pd.DataFrame(rows | self.baselines).T.astype(float)
+
+    @property
+    def series_table(self) -> pd.DataFrame:
+        """Each series's scores over all leads, with the baselines' RMSE. The worst come first."""
+        rows = {
+            name: found["all_leads"] | {k: v["rmse"] for k, v in found["baselines"].items()}
+            for name, found in (self.by_series or {}).items()
+            if found
+        }
+        table = pd.DataFrame.from_dict(rows, orient="index")
+        best = table[list(self.baselines)].min(axis=1).fillna(1)
+        return table.loc[(table["rmse"] / best).sort_values(ascending=False).index]
 
 
 def judging_metric(validation: Scores, test: Scores) -> str:

@@ -1,81 +1,137 @@
-"""Simple forecasts from the same information as the network's, for an honest comparison."""
+"""Simple forecasts from the same features as the model's, for an honest comparison."""
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from sklearn.ensemble import HistGradientBoostingRegressor
-from sklearn.linear_model import Ridge
 
 from optuna_whale._data.scaling import Scaler
-from optuna_whale.elman._layout import at, lagged
+from optuna_whale.elman._features import Features, Rows, raised, side_by_side
+from optuna_whale.elman._linear import moments
+from optuna_whale.elman._pipeline import Choices, make_features, sampled, steps_per_lead
 from optuna_whale.elman._problem import Problem
+from optuna_whale.elman._profile_features import ProfileFeatures
+from optuna_whale.elman._scores import Tally
+from optuna_whale.elman._training_set import Sample
 
-_RIDGE_PENALTIES = np.logspace(-3, 4, 15)
-# Settings are chosen on this many of the latest training steps; the final fits use every step.
-_CHOOSING_STEPS = 50_000
-
-
-def _inputs(problem: Problem, history: np.ndarray) -> np.ndarray:
-    """Every value of the target, the columns and the calendar that the default recipe draws on."""
-    layout, series, h = problem.layout, problem.whole, problem.layout.horizon
-    history, parts = history.astype(np.float32), []
-    if h:
-        origin = np.arange(len(series)) - h
-        parts += [lagged(history, h + lag) for lag in layout.lags]
-        parts.append(lagged(np.isnan(series.target), h))
-        for t in layout.echoes(len(series)):
-            parts += [at(history, np.minimum(t + k, origin)) for k in (1, 0, -h, -h - 1)]
-    parts += [*layout.usable(series).values(), *layout.usable(series, earlier=1).values()]
-    parts += layout.calendar(series, harmonics=12)
-    return np.concatenate([p.reshape(len(series), -1) for p in parts], axis=1, dtype=np.float32)
+NAMES = ("last_value", "seasonal", "ridge", "boosting")
+_RIDGE_PENALTIES = np.logspace(-3, 5, 17)
+# Boosting is one model for all leads. It gets up to so many rows in all, and so many of each step.
+_BOOSTED_ROWS, _ROWS_PER_STEP = 100_000, 8
+_CALIBRATING_STEPS = 2000
 
 
-def baseline_forecasts(problem: Problem) -> dict[str, np.ndarray]:
-    """Each baseline's forecast of the test steps.
+def _rows(features: Features, steps: np.ndarray, lead: int) -> Rows:
+    """The linear path's inputs, and what only the networks see, unproven columns included."""
+    rows = features.linear(steps, lead)
+    if not isinstance(features, ProfileFeatures):
+        return rows
+    levels = [features.level(name, steps, lead) for name in features.spec.input_names]
+    parts = [rows.x, features.circumstances(steps, lead, rows.base), *levels]
+    return rows._replace(x=side_by_side(parts, len(steps)))
 
-    Ridge and boosting choose, on the validation steps, their strength and whether to forecast the
-    level or the change. Then they are refitted on all known steps, as the network is.
+
+class _Baselines:
+    """Ridge and boosting choose their strength on the validation steps, and are then refitted.
+
+    The errors of all four on those steps give their intervals.
     """
-    layout, target = problem.layout, problem.whole.target
-    history, ahead = layout.history(target), max(layout.horizon, 1)
-    last, test = lagged(history, ahead), slice(problem.test_start, None)
-    steps = np.flatnonzero(~np.isnan(problem.known.target))
-    steps = steps[steps >= layout.warm_up]
-    train, held = np.split(steps, [steps.searchsorted(problem.validation_start)])
-    train = train[-_CHOOSING_STEPS:]
-    x = _inputs(problem, history)
-    x = Scaler.fit(x[train], "standard").apply(x)
-    # One wild reading would wreck ridge; the network's inputs are clipped alike.
-    np.clip(x, -problem.settings.outlier_limit, problem.settings.outlier_limit, out=x)
-    bases = [np.zeros(len(last)), last][: 1 + bool(layout.horizon)]
 
-    def error(forecasts: Any, base: np.ndarray) -> np.ndarray:
-        return np.array([np.mean((base[held] + f - target[held]) ** 2) for f in forecasts])
+    def __init__(self, sample: Sample, limit: float, levels: Sequence[float]) -> None:
+        features, train, spec = sample.features, sample.train, sample.features.spec
+        # One wild reading would wreck ridge; the networks' inputs are clipped alike.
+        self._limit, self._first = limit if features.standardised else 2 * limit, spec.leads[0]
+        steps = int(features.stack.known.sum())
+        most = min(_BOOSTED_ROWS, _ROWS_PER_STEP * steps) // len(spec.leads) + 1
+        drawn = [(sampled(features, np.ones_like(train), k, most), k) for k in spec.leads]
+        rows = [_rows(features, *each) for each in drawn]
+        steps_drawn = np.concatenate([each[0] for each in drawn])
+        x, base, scale = map(np.concatenate, zip(*rows, strict=True))
+        y, early = (features.target[steps_drawn] - base) / scale, train[steps_drawn]
+        del rows
+        self._scaler = Scaler.fit(x[early], "standard")
+        x, self._trees = self._scaled(x), _boosting(100 if steps < 3000 else 300)
+        self._trees.fit(x[early], y[early])
+        count = self._trees.n_iter_
+        if not early.all():
+            staged = self._trees.staged_predict(x[~early])
+            count = np.argmin([np.mean((each - y[~early]) ** 2) for each in staged]) + 1
+        self._trees = _boosting(count).fit(x[early], y[early])
+        self._ridges, self._bands, final = [], [], []
+        for lead in spec.leads:
+            first, again = self._ridge(features, train, lead)
+            self._ridges.append(first)
+            final.append(again)
+            held = sampled(features, ~train, lead, _CALIBRATING_STEPS)
+            forecasts, _, scale = self._raised_forecasts(features, held, lead)
+            errors = (features.target[held, None] - forecasts) / scale[:, None]
+            self._bands.append(np.quantile(errors, [levels[0], levels[-1]], axis=0))
+        self._ridges, self._trees = final, _boosting(count).fit(x, y)
 
-    def ridge(base: np.ndarray) -> tuple[np.ndarray, list[Any]]:
-        copies = np.repeat((target - base)[train, None], len(_RIDGE_PENALTIES), axis=1)
-        fitted = Ridge(_RIDGE_PENALTIES, copy_X=False).fit(x[train].astype(float), copies)
-        return error(fitted.predict(x[held]).T, base), [Ridge(a) for a in _RIDGE_PENALTIES]
+    def _scaled(self, x: np.ndarray) -> np.ndarray:
+        x = self._scaler.apply(x)
+        return side_by_side([x.clip(-self._limit, self._limit), np.ones(len(x))], len(x))
 
-    def boosting(base: np.ndarray) -> tuple[np.ndarray, list[Any]]:
-        def model(trees: int) -> Any:
-            return HistGradientBoostingRegressor(
-                max_iter=trees, early_stopping=False, random_state=0
-            )
+    def _ridge(self, features: Features, train: np.ndarray, lead: int) -> list[np.ndarray]:
+        """The coefficients from the training steps, and from all steps."""
+        steps = sampled(features, np.ones_like(train), lead, steps_per_lead(features.spec))
+        x, base, scale = _rows(features, steps, lead)
+        x, y = self._scaled(x), (features.target[steps] - base) / scale
+        early, late = (moments(x[m], y[m], np.ones(m.sum())) for m in (train[steps], ~train[steps]))
 
-        trees = 100 if len(train) < 3000 else 300
-        fitted = model(trees).fit(x[train], (target - base)[train])
-        return error(fitted.staged_predict(x[held]), base), [model(n + 1) for n in range(trees)]
+        def fitted(products: np.ndarray, penalty: float) -> np.ndarray:
+            ridge = np.diag([*[penalty] * (len(products) - 2), 1e-9])
+            return np.linalg.solve(products[:-1, :-1] + ridge, products[-1, :-1])
 
-    forecasts = {
-        "last_value": last[test],
-        "seasonal": lagged(history, layout.first_cycle * layout.season)[test],
-    }
-    for candidates in (ridge, boosting):
-        tried = [(*candidates(base), base) for base in bases]
-        errors, models, base = min(tried, key=lambda each: each[0].min())
-        model = models[errors.argmin()].fit(x[steps].astype(float), (target - base)[steps])
-        forecasts[candidates.__name__] = base[test] + model.predict(x[test])
-    return forecasts
+        def error(penalty: float) -> float:
+            miss = np.append(fitted(early, penalty), -1)
+            return miss @ late @ miss
+
+        penalty = min(_RIDGE_PENALTIES, key=error)
+        return [fitted(products, penalty) for products in (early, early + late)]
+
+    def _raised_forecasts(self, features: Features, steps: np.ndarray, lead: int) -> Rows:
+        x, base, scale = _rows(features, steps, lead)
+        x = self._scaled(x)
+        outputs = [x @ self._ridges[lead - self._first], self._trees.predict(x)]
+        simple = raised(features.simple(steps, lead), features.power)
+        return Rows(
+            np.column_stack([simple, *(base + scale * each for each in outputs)]), base, scale
+        )
+
+    def forecasts(self, features: Features, steps: np.ndarray, lead: int) -> np.ndarray:
+        """By (baseline, step), the forecast and the two ends of its interval."""
+        points, _, scale = self._raised_forecasts(features, steps, lead)
+        ends = [points + scale[:, None] * end for end in self._bands[lead - self._first]]
+        values = np.maximum([points, *ends], features.floor(steps, lead)[:, None])
+        values = raised(values, 1 / features.power).T
+        values[:2, :, 0] = features.simple(steps, lead).T
+        return values
+
+
+def _boosting(trees: int) -> HistGradientBoostingRegressor:
+    return HistGradientBoostingRegressor(max_iter=trees, early_stopping=False, random_state=0)
+
+
+def score_baselines(
+    problem: Problem, choices: Choices, levels: Sequence[float]
+) -> dict[str, Tally]:
+    """They get the default recipe's features, whichever the model has."""
+    spec = replace(problem.spec, kind="profiles" if problem.spec.last_lead else "lags")
+    made = choices if spec == problem.spec else problem.settings
+    sample = Sample.of(spec, problem.known, problem.train_ends, made)
+    baselines = _Baselines(sample, problem.settings.outlier_limit, levels)
+    choices, units = sample.choices, sample.units
+    del sample
+    tallies = {name: Tally(spec.leads, len(problem.panel.series)) for name in NAMES}
+    for places, stack, tested in problem.test_batches():
+        features = make_features(spec, stack, choices, units)
+        (steps,) = (tested & problem.scored(stack)).nonzero()
+        for lead in spec.leads if len(steps) else ():
+            found = baselines.forecasts(features, steps, lead)
+            for tally, values in zip(tallies.values(), found, strict=True):
+                tally.add(lead, places.start + stack.owner[steps], stack.target[steps], values)
+    return tallies

@@ -16,25 +16,27 @@ from sklearn.utils.validation import check_is_fitted
 
 from optuna_whale._checks import require
 from optuna_whale._data.export import csv_writer
+from optuna_whale._data.panel import Panel
 from optuna_whale._data.read_series import as_frame, as_table, as_target, read_like
 from optuna_whale._data.series import Series
 from optuna_whale._data.settings import SeriesSettings
 from optuna_whale._search.estimator import WorkflowEstimator
+from optuna_whale._search.folder import RunFolder
 from optuna_whale._search.follow_up import best_distinct
 from optuna_whale._search.pool import open_pool
 from optuna_whale._search.results import RunResult, TestResult
 from optuna_whale._search.settings import Folder, SearchSettings
 from optuna_whale._warnings import kept_warnings
-from optuna_whale.elman._final import Final, defer_baselines
-from optuna_whale.elman._model import Forecaster
+from optuna_whale.elman._final import Final, defer_baselines, model_remarks
+from optuna_whale.elman._model import Blueprint, Forecaster
 from optuna_whale.elman._objectives import ElmanObjective, ElmanWeightsObjective
 from optuna_whale.elman._prediction import (
-    checked_forecast,
-    last_known,
-    require_recent_history,
+    Prediction,
+    labelled,
+    with_coming_steps,
     with_fitted_target,
 )
-from optuna_whale.elman._problem import FEWEST_TAUGHT, Problem
+from optuna_whale.elman._problem import FEWEST_TAUGHT, Problem, require_trainable
 from optuna_whale.elman._scaled_target import ScaledTarget
 from optuna_whale.elman._scores import scores
 from optuna_whale.elman._settings import (
@@ -43,6 +45,7 @@ from optuna_whale.elman._settings import (
     ElmanSettings,
     FinalSettings,
 )
+from optuna_whale.elman._timeline import Stack
 
 
 class WhaleElmanRegressor(RegressorMixin, WorkflowEstimator):
@@ -80,9 +83,12 @@ class WhaleElmanRegressor(RegressorMixin, WorkflowEstimator):
         missing: Further values that mean "missing", such as ``"-200"``.
         not_missing: Real readings that look like such values.
         target: The column to forecast.
-        horizon: Steps ahead; 0 fits the target from the same row's columns.
+        horizon: Forecast each of this many steps; 0 fits the target from the same row's columns.
+        gap: Skip this many steps before the first one that is forecast.
+        series: The column that tells a long table's series apart.
         known_ahead: Columns, such as holidays, that are known for the forecast step.
         season: Steps in a cycle; a day if the times are finer.
+        holidays: Add the public holidays of a country or region, such as ``"DE"`` or ``"AU-VIC"``.
         recipe: ``"default"``, or ``"published"`` for the method as published.
         seed: Seeds the sampler and the training.
         space: Fixes a parameter, or gives it a ``(low, high)`` range.
@@ -99,7 +105,8 @@ class WhaleElmanRegressor(RegressorMixin, WorkflowEstimator):
         search: What a trial is: ``"structure"`` or ``"weights"``.
         test_size: The last share of rows, which is held out.
         ensemble: Average this many of the best trials' networks.
-        quantiles: Also forecast these quantiles; True means 0.1, 0.5 and 0.9.
+        quantiles: The quantiles to forecast, also in `predict_table`. True means 0.1, 0.5 and 0.9,
+            which `forecast` gives anyway.
         baseline: Score the simple baselines too.
         retrain_every: Also walk through the test rows, retraining after so many steps.
         retrain_window: Steps to retrain on; as many as at first if unset.
@@ -114,7 +121,7 @@ class WhaleElmanRegressor(RegressorMixin, WorkflowEstimator):
 
     _workflow = "elman"
     _model_files = ("model.npz", "model.json", "test.csv")
-    history_: Series | None
+    history_: dict[str, Series] | None
     scaled_target_: ScaledTarget | None
 
     def __init__(
@@ -144,8 +151,11 @@ class WhaleElmanRegressor(RegressorMixin, WorkflowEstimator):
         not_missing: str | Sequence[str | float] = (),
         target: str | None = None,
         horizon: int = 1,
+        gap: int = 0,
+        series: str | None = None,
         known_ahead: str | Sequence[str] = (),
         season: int | None = None,
+        holidays: str | None = None,
         recipe: str = "default",
         seed: int = 0,
         space: Mapping[str, Any] | None = None,
@@ -190,8 +200,11 @@ class WhaleElmanRegressor(RegressorMixin, WorkflowEstimator):
         self.not_missing = not_missing
         self.target = target
         self.horizon = horizon
+        self.gap = gap
+        self.series = series
         self.known_ahead = known_ahead
         self.season = season
+        self.holidays = holidays
         self.recipe = recipe
         self.seed = seed
         self.space = space
@@ -246,86 +259,151 @@ class WhaleElmanRegressor(RegressorMixin, WorkflowEstimator):
                 reading = replace(reading, drop=(*reading.drop, str(scaled.column)))
         problem = Problem(data, y, reading, settings, final.test_size, self._conventions([X]))
         if window := final.retrain_window:
-            least = problem.layout.warm_up + FEWEST_TAUGHT
+            least = problem.spec.warm_up(reading.last_lead) + FEWEST_TAUGHT
             require(window >= least, "retrain_window", window, f"at least {least} for this series")
         objective = (ElmanObjective if final.search == "structure" else ElmanWeightsObjective)(
             problem
         )
         self._say(problem.summary)
+        choices = objective.data.pipeline.choices
         with open_pool(self._options(SearchSettings).n_jobs) as pool:
-            baselines = defer_baselines(problem, final, pool)
+            baselines = defer_baselines(problem, choices, final, pool)
             found, trials = self._search(objective, SEARCH[settings.recipe, final.search])
             self._say("Refitting the best trials on the training and validation rows.")
             trials = best_distinct(trials, final.ensemble or ENSEMBLE[settings.recipe])
-            outcome = Final(problem, objective, trials, final, pool)
-            tested, columns = (
-                outcome.test(baselines()) if problem.split["test"] else (TestResult(), {})
+            tuned, score = list(map(objective.tuned, trials)), objective.validation_score(trials[0])
+            del objective
+            blueprint = Blueprint(
+                problem.spec, choices, tuned, settings, problem.reading, final.levels
             )
-        self.model_, self.history_ = outcome.model, problem.whole
-        self.test_forecast_ = pd.DataFrame(columns)
-        self._note_features(X, len(problem.layout.columns))
+            outcome = Final(problem, blueprint, final, pool)
+            tested, self.test_forecast_ = (
+                outcome.test(baselines())
+                if problem.split["test"]
+                else (TestResult(), pd.DataFrame())
+            )
+        self._keep(outcome.model, problem.panel)
+        self._note_features(X, len(problem.spec.columns))
+        remarks = [*tested.remarks, *model_remarks(self.model_)]
+        if until := self.model_.last_day:
+            remarks.append(f"The model's training ended on {until}.")
         return RunResult(
             **vars(found),
-            **vars(tested),
+            **vars(replace(tested, remarks=remarks)),
             split=problem.split,
-            validation={settings.metric: objective.validation_score(trials[0])},
+            validation={settings.metric: score},
             target=problem.reading.target,
             horizon=reading.horizon,
+            gap=reading.gap,
+            trained_until=until,
             search=final.search,
         )
 
-    def _read(self, X: Any, y: Any) -> Series:
+    def _keep(self, model: Forecaster, panel: Panel) -> None:
+        self.model_, self.history_ = model, {series.name: series for series in panel.series}
+
+    def refit(self, X: Any, y: Any = None, *, out: Folder | None = None) -> WhaleElmanRegressor:
+        """Train the tuned settings on all of these rows, without a search.
+
+        Nothing is held out, so ``result_`` still describes the model that ``fit`` tested.
+
+        Args:
+            X: Rows like those that were fitted, usually the same and the ones that came since.
+            y: The target at each row, if it is not a column of ``X``.
+            out: A folder for the new model, other than the run's own.
+        """
         check_is_fitted(self, "model_")
-        reading, layout = self._reading(self.model_.reading), self.model_.frontend.layout
+        blueprint, panel = self.model_.blueprint, self._panel(X, y, optional=False)[0]
+        require_trainable(self.model_, Stack(panel.series))
+        self._claim_for_refit(out, [X])
+        with open_pool(self._options(SearchSettings).n_jobs) as pool:
+            model = blueprint.train(panel.series, pool.run)
+        if out is not None:
+            RunFolder(out).write(model.writers())
+        self._keep(model, panel)
+        return self
+
+    def _panel(self, X: Any, y: Any, *, optional: bool) -> tuple[Panel, bool]:
+        """Also says whether the target was given."""
+        check_is_fitted(self, "model_")
         self._require_width(X)
         if y is None and self.scaled_target_ and not isinstance(X, str | os.PathLike):
             y = self.scaled_target_.target(as_frame(X))
-        table, reading = as_table(X, y, reading, replacing=True)
-        texts = [name for name, kind in layout.columns.items() if isinstance(kind, list)]
-        given, history = table.has(str(reading.target)), self.history_
-        series = read_like(
-            table, reading, self.model_.calendar, texts, optional=history is not None
-        )
+        table, reading = as_table(X, y, self._reading(self.model_.reading), replacing=True)
+        texts = [name for name, kind in self.model_.spec.columns.items() if isinstance(kind, list)]
+        given = table.has(str(reading.target))
+        return read_like(table, reading, self.model_.calendar, texts, optional=optional), given
+
+    def _read(self, X: Any, y: Any) -> Panel:
+        """With the fitted table in front of the series that continue it."""
+        history = getattr(self, "history_", None)
+        panel, given = self._panel(X, y, optional=history is not None)
         if history is None:
-            return series
-        if layout.horizon and not given and np.isnan(series.target).all():
-            return with_fitted_target(self.model_, series, history)
-        return series.after(history)
+            return panel
+
+        def completed(series: Series) -> Series:
+            past = history.get(series.name)
+            if self.model_.reading.horizon and not given and np.isnan(series.target).all():
+                return with_fitted_target(self.model_, series, past)
+            return series if past is None else series.after(past)
+
+        return replace(panel, series=list(map(completed, panel.series)))
+
+    def _predict(self, X: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
+        """The target and the forecast of each row."""
+        panel = self._read(X, y)
+        found = Prediction(self.model_, panel.series)
+        forecast = found.columns(found.given, quantiles=False, coming=False)["forecast"]
+        target, rows = found.stack.target, found.rows
+        return panel.in_table_order(target[rows]), panel.in_table_order(forecast[rows])
+
+    def _with_coming_steps(self, X: Any, y: Any) -> Prediction:
+        series = self._read(X, y).series
+        return Prediction(self.model_, [with_coming_steps(self.model_.spec, s) for s in series])
+
+    def forecast(self, X: Any, y: Any = None) -> pd.DataFrame:
+        """The coming steps alone, all forecast from the last known target of their series.
+
+        The columns are ``series`` if there are many, ``time``, ``lead``, ``forecast`` and the
+        quantiles. Rows after the last target give the known-ahead columns.
+        """
+        check_is_fitted(self, "model_")
+        reading = self.model_.reading
+        if not reading.horizon:
+            raise ValueError("A model of horizon 0 fits each row from its columns; use predict.")
+        found = self._with_coming_steps(X, y)
+        coming = (found.ahead > reading.gap) & (found.ahead <= reading.last_lead)
+        columns = {"lead": found.ahead, **found.columns(coming, quantiles=True, coming=True)}
+        return labelled(found.stack, coming, {name: v[coming] for name, v in columns.items()})
 
     def predict(self, X: Any, y: Any = None) -> np.ndarray:
         """The forecast for each row of ``X``, made from what was known ``horizon`` steps before.
 
+        A row past the last known target is forecast from there, at the shortest lead.
         The target's past is an input. So ``X`` or ``y`` must hold the target, except for the fitted
         rows and the ``horizon`` dated rows after them. Dated rows that continue the fitted table
         use it as their history; otherwise the first cycle or so is NaN. So is a row beyond the
         horizon, or one whose known-ahead columns are empty.
         """
-        series = self._read(X, y)
-        return checked_forecast(self.model_, series)["forecast"][series.rows]
+        return self._predict(X, y)[1]
 
     def score(self, X: Any, y: Any = None, sample_weight: None = None) -> float:
         """R² over the rows that have both a target and a forecast."""
         require(sample_weight is None, "sample_weight", sample_weight, "None")
-        series = self._read(X, y)
-        forecast = checked_forecast(self.model_, series)["forecast"][series.rows]
-        r2 = scores(np.where(np.isnan(forecast), np.nan, series.target[series.rows]), forecast)[
-            "r2"
-        ]
+        target, forecast = self._predict(X, y)
+        r2 = scores(np.where(np.isnan(forecast), np.nan, target), forecast)["r2"]
         return np.nan if r2 is None else r2
 
     def predict_table(self, X: Any, y: Any = None) -> pd.DataFrame:
         """Times, targets, forecasts and quantiles, up to ``horizon`` steps past the last target."""
-        series = self._read(X, y)
-        layout = self.model_.frontend.layout
-        first = series.rows.min()
-        if layout.horizon:
-            last = last_known(self.model_, series)
-            require_recent_history(self.model_, series, last)
-            series = series.on_steps(0, max(last + 1 + layout.horizon, len(series)))
-        forecasts = checked_forecast(self.model_, series)
-        table = pd.DataFrame({"time": series.stamps(), "actual": series.target, **forecasts})
-        rows = table[max(first, layout.warm_up) :] if layout.horizon else table.iloc[series.rows]
-        return rows.reset_index(drop=True)
+        found, model = self._with_coming_steps(X, y), self.model_
+        stack, lead = found.stack, model.spec.last_lead
+        firsts = [max(series.rows.min(), model.spec.warm_up(lead)) for series in stack.series]
+        shown = stack.from_step(firsts) if lead else np.ones(len(stack), bool)
+        forecasts = found.columns(shown, quantiles=model.quantiles_asked, coming=True)
+        columns = {"actual": stack.target, **forecasts}
+        table = labelled(stack, shown, {name: v[shown] for name, v in columns.items()})
+        return table if lead else table.iloc[found.rows].reset_index(drop=True)
 
     @classmethod
     def load(cls, folder: str | os.PathLike[str], **options: Any) -> WhaleElmanRegressor:

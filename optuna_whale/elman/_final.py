@@ -2,25 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
-from optuna.trial import FrozenTrial
-from threadpoolctl import threadpool_limits
+import pandas as pd
 
 from optuna_whale._search.pool import Pool
-from optuna_whale._search.results import Coverage, TestResult, baseline_remarks
-from optuna_whale.elman._baselines import baseline_forecasts
-from optuna_whale.elman._intervals import Intervals
-from optuna_whale.elman._model import Forecaster, mean_output, quantile_name
-from optuna_whale.elman._objectives import ElmanObjective, ElmanWeightsObjective
+from optuna_whale._search.results import Coverage, LeadScores, TestResult, baseline_remarks
+from optuna_whale._warnings import listed
+from optuna_whale.elman._baselines import score_baselines
+from optuna_whale.elman._model import Blueprint, Forecaster
+from optuna_whale.elman._pipeline import Choices
+from optuna_whale.elman._prediction import labelled
 from optuna_whale.elman._problem import Problem
-from optuna_whale.elman._scores import NEAR_ZERO, percentage_weights, scores
-from optuna_whale.elman._settings import FinalSettings
-from optuna_whale.elman._training import CONTEXT_STEPS, Lesson
+from optuna_whale.elman._scores import NEAR_ZERO, Tally, percentage_weights, scores
+from optuna_whale.elman._settings import USUAL_QUANTILES, FinalSettings
 
 # The baselines are about a third of a long run. Among more workers than this, one would still be
 # at them when the search ends, so they are fitted afterwards, on all the cores.
@@ -28,104 +27,142 @@ _MOST_WORKERS_BESIDE = 3
 
 
 def defer_baselines(
-    problem: Problem, settings: FinalSettings, pool: Pool
-) -> Callable[[], dict[str, np.ndarray]]:
-    """Called before the search. After the refit, what it returns gives the baselines' forecasts."""
+    problem: Problem, choices: Choices, settings: FinalSettings, pool: Pool
+) -> Callable[[], dict[str, Tally]]:
+    """Called before the search. After the refit, what it returns gives the baselines' errors."""
     if not (settings.baseline and problem.split["test"]):
         return dict
-    task = partial(baseline_forecasts, problem)
+    task = partial(score_baselines, problem, choices, settings.levels or USUAL_QUANTILES)
     return pool.defer(task) if pool.workers <= _MOST_WORKERS_BESIDE else task
 
 
 def _verdict(result: TestResult) -> list[str]:
-    if (beaten := baseline_remarks(result, "rmse", sign=1)) or not result.baselines:
-        return beaten
+    if not result.baselines:
+        return []
     best, name = min((each["rmse"], name) for name, each in result.baselines.items())
-    gain = 1 - result.test["rmse"] / best
-    return [f"Test RMSE is {gain:.1%} below the best baseline's ({name})."]
+    remarks = baseline_remarks(result, "rmse", sign=1) or [
+        f"Test RMSE is {1 - result.test['rmse'] / best:.1%} below the best baseline's ({name})."
+    ]
+    if result.by_lead and result.all_leads and len(leads := result.by_lead["leads"]) > 1:
+        best, name = min((s["rmse"], name) for name, s in result.all_leads["baselines"].items())
+        remarks.append(
+            f"That is at lead {leads[-1]}. Over leads {leads[0]} to {leads[-1]} the RMSE is "
+            f"{result.all_leads['test']['rmse']:.4g}, and the best baseline's ({name}) is "
+            f"{best:.4g}."
+        )
+    return remarks
+
+
+def model_remarks(model: Forecaster) -> list[str]:
+    """What did not prove itself."""
+    spec, choices, remarks = model.spec, model.pipeline.choices, []
+    proven = {name for name, _ in choices.inputs}
+    if spec.kind == "profiles" and (idle := [name for name in spec.columns if name not in proven]):
+        remarks.append(
+            f"These columns did not help out of sample, and are not used: {listed(idle)}."
+        )
+    weights = np.mean(choices.fallback or [[0, 0]], axis=0)
+    if weights.sum() > 0.25:
+        remarks.append(
+            "Simple forecasts did better on the validation rows, so the linear path gives "
+            f"{weights[0]:.0%} of its weight to the last value and {weights[1]:.0%} to the "
+            "last cycle."
+        )
+    return remarks
 
 
 class Final:
     def __init__(
-        self,
-        problem: Problem,
-        objective: ElmanObjective | ElmanWeightsObjective,
-        trials: Sequence[FrozenTrial],
-        settings: FinalSettings,
-        pool: Pool,
+        self, problem: Problem, blueprint: Blueprint, settings: FinalSettings, pool: Pool
     ) -> None:
-        self._problem, self._objective, self._trials = problem, objective, trials
+        self._problem, self._blueprint = problem, blueprint
         self._settings, self._pool = settings, pool
-        self._truth = problem.whole.target[problem.test_start :]
-        self.model, lesson = self._refit(0, len(problem.known))
-        if settings.quantiles:
-            point = mean_output(self.model.members, lesson.design)
-            levels = np.ravel(settings.quantiles).tolist()
-            with threadpool_limits(1):
-                intervals = Intervals.fit(lesson, point, levels, problem.validation_start)
-            self.model = replace(self.model, intervals=intervals)
+        self.model = blueprint.train(problem.known, pool.run)
 
-    def _refit(self, first: int, end: int) -> tuple[Forecaster, Lesson]:
-        """The best trials' networks, trained on the steps from `first` to `end`."""
-        problem, searched = self._problem, self._objective.lesson.frontend
-        begin = max(first - problem.layout.reach, 0)
-        series = problem.whole.on_steps(begin, end)
-        span = (first - begin, len(series))
-        with threadpool_limits(1):
-            lesson = Lesson.of(
-                series, problem.layout, span, searched.lags, searched.power, problem.settings
+    def _forecast(self) -> tuple[Tally, pd.DataFrame]:
+        """The errors at every lead, and the test steps' forecasts at the last."""
+        problem, model, panel = self._problem, self.model, self._problem.panel
+        tally, tables = Tally(model.spec.leads, len(panel.series)), []
+        ends = panel.own_steps(problem.known_end)
+        for places, stack, tested in problem.test_batches():
+            features, new = model.pipeline.features(stack), stack.from_step(ends[places])
+            scored = problem.scored(stack)[tested]
+            series, truth = places.start + stack.owner[tested][scored], stack.target[tested][scored]
+            for lead in model.spec.leads:
+                values = model.forecast(features, tested, lead, new)
+                tally.add(lead, series, truth, values[scored])
+            shown = dict(zip(model.column_names(model.quantiles_asked), values.T, strict=False))
+            tables.append(labelled(stack, tested, {"actual": stack.target[tested], **shown}))
+        return tally, pd.concat(tables, ignore_index=True)
+
+    def test(self, simple: dict[str, Tally]) -> tuple[TestResult, pd.DataFrame]:
+        """The scores, and the test steps' forecasts. `simple` holds the baselines' errors."""
+        own, table = self._forecast()
+
+        def of_all(read: Callable[[Tally], dict[str, Any]]) -> dict[str, Any]:
+            return {"test": read(own), "baselines": {name: read(t) for name, t in simple.items()}}
+
+        result = TestResult(**of_all(Tally.at_last_lead))
+        if self._problem.reading.horizon:
+            by_lead = of_all(Tally.by_lead)
+            leads = LeadScores(
+                leads=self.model.spec.leads, test=by_lead["test"], baselines=by_lead["baselines"]
             )
-            members = self._pool.run(
-                [partial(self._objective.refit, trial, lesson) for trial in self._trials]
-            )
-        until = float(series.times[-1]) if series.dated else None
-        return Forecaster(
-            lesson.frontend, members, None, problem.reading, series.calendar, until
-        ), lesson
-
-    def test(self, simple: dict[str, np.ndarray]) -> tuple[TestResult, dict[str, Any]]:
-        """The scores, and the test steps' forecasts as columns.
-
-        `simple` holds the baselines' forecasts.
-        """
-        problem, truth, test = self._problem, self._truth, slice(self._problem.test_start, None)
-        whole = self.model.forecast(problem.whole, len(problem.known))
-        columns = {name: values[test] for name, values in whole.items()}
-        own = scores(truth, columns["forecast"])
-        baselines = {name: scores(truth, forecast) for name, forecast in simple.items()}
-        result = TestResult(test=own, baselines=baselines)
+            result = replace(result, by_lead=leads, all_leads=of_all(Tally.over_all_leads))
         remarks = _verdict(result)
-        remark = remarks.append
-        known = ~np.isnan(truth)
-        if skipped := known.sum() - np.count_nonzero(percentage_weights(truth)):
-            remark(f"MAPE leaves out {skipped} test rows under {NEAR_ZERO:.0%} of the mean size.")
-        if self.model.intervals is not None:
-            levels = self.model.intervals.levels
-            bands = np.column_stack([columns[quantile_name(level)] for level in levels])[known]
-            below = (truth[known, None] <= bands).mean(axis=0)
-            inside = (truth[known] >= bands[:, 0]) & (truth[known] <= bands[:, -1])
-            covered = Coverage(
-                levels=levels, share_below=below.tolist(), coverage=float(inside.mean())
+        if self._problem.reading.series:
+            result = replace(result, by_series=self._by_series(own, simple))
+            if untested := [name for name, found in (result.by_series or {}).items() if not found]:
+                remarks.append(f"These series have no test rows to score: {listed(untested)}.")
+        truth, bands = own.rows[:, 1], own.rows[:, 3:]
+        if skipped := len(truth) - np.count_nonzero(percentage_weights(truth)):
+            remarks.append(
+                f"MAPE leaves out {skipped} test rows under {NEAR_ZERO:.0%} of the mean size."
             )
+        if levels := list(self._settings.levels):
+            below, inside = (truth[:, None] <= bands).mean(axis=0), own.by_lead()["coverage"]
+            covered = Coverage(levels=levels, share_below=below.tolist(), coverage=inside[-1])
             result = replace(result, intervals=covered)
-            claimed = levels[-1] - levels[0]
-            remark(f"The {claimed:.0%} interval covers {inside.mean():.1%} of test rows.")
+            spread = f", and {min(inside):.0%} to {max(inside):.0%} by lead" * (len(inside) > 1)
+            remarks.append(
+                f"The {levels[-1] - levels[0]:.0%} interval covers {inside[-1]:.1%} of test "
+                f"rows{spread}."
+            )
         if self._settings.retrain_every:
-            columns["walk_forward"] = self._walk(self._settings.retrain_every)
-            walked = scores(truth, columns["walk_forward"])
+            table["walk_forward"] = walk = self._walk(self._settings.retrain_every)
+            walked = scores(np.where(np.isnan(walk), np.nan, table["actual"]), walk)
             result = replace(result, walk_forward=walked)
-            remark(f"With retraining, the walk-forward RMSE is {walked['rmse']:.4g}.")
-        columns = {"time": problem.whole.stamps()[test], "actual": truth, **columns}
-        return replace(result, remarks=remarks), columns
+            remarks.append(f"With retraining, the walk-forward RMSE is {walked['rmse']:.4g}.")
+        return replace(result, remarks=remarks), table
+
+    def _by_series(self, own: Tally, simple: dict[str, Tally]) -> dict[str, Any]:
+        last = own.each_series_at_last_lead()
+        return {
+            series.name: {
+                "test": last[i],
+                "all_leads": own.over_all_leads(i),
+                "baselines": {name: tally.over_all_leads(i) for name, tally in simple.items()},
+            }
+            if i in last
+            else None
+            for i, series in enumerate(self._problem.panel.series)
+        }
 
     def _walk(self, every: int) -> np.ndarray:
         """Each block is forecast by a model trained on the window before its first origin."""
-        problem, blocks = self._problem, []
-        gap = problem.test_start - len(problem.known)
-        window = self._settings.retrain_window or len(problem.known)
-        for first in range(problem.test_start, len(problem.whole), every):
-            model = self._refit(max(first - gap - window, 0), first - gap)[0]
-            begin = max(first - problem.layout.reach - CONTEXT_STEPS, 0)
-            series = problem.whole.on_steps(begin, min(first + every, len(problem.whole)))
-            blocks.append(model.forecast(series)["forecast"][first - begin :])
-        return np.concatenate(blocks)
+        problem, panel, lead = self._problem, self._problem.panel, self.model.spec.last_lead
+        early = problem.test_start - problem.known_end
+        window = (self._settings.retrain_window or problem.known_end) + self.model.spec.warm_up(
+            lead
+        )
+        batches = [(*batch, np.full(len(batch[1]), np.nan)) for batch in problem.test_batches()]
+        for first in range(problem.test_start, panel.step_after(1), every):
+            known = panel.between(first - early - window, first - early)
+            model = self._blueprint.train(known, self._pool.run)
+            for places, stack, _, values in batches:
+                starts, ends = (panel.own_steps(step)[places] for step in (first, first + every))
+                block = stack.from_step(starts) & ~stack.from_step(ends)
+                values[block] = model.forecast(model.pipeline.features(stack), block, lead, None)[
+                    :, 0
+                ]
+        return np.concatenate([values[tested] for _, _, tested, values in batches])

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
-from scipy.signal import lfilter
 
 from optuna_whale.elman import _tuning
-from optuna_whale.elman._frontend import Design
-from optuna_whale.elman._layout import lagged
+from optuna_whale.elman._kernels import fading_means, track_quantiles
 from optuna_whale.elman._network import Network
-from optuna_whale.elman._training import Lesson
+from optuna_whale.elman._pipeline import Design
+from optuna_whale.elman._timeline import Timeline
 
 _HIDDEN, _DECAY, _BOUND = 6, 3.0, 0.2
 # How far one outcome moves a quantile, as a share of the interval's width. More follows a change
@@ -21,13 +21,31 @@ _TRACKING_RATE = 0.12
 _NARROWEST = 0.05
 
 
-def _inputs(design: Design, errors: np.ndarray, horizon: int) -> np.ndarray:
+class PointForecast(NamedTuple):
+    """Runs of steps at one lead, with the networks' mean output. `fresh` marks their starts."""
+
+    lead: int
+    steps: np.ndarray
+    fresh: np.ndarray
+    design: Design
+    outputs: np.ndarray
+
+    @property
+    def errors(self) -> np.ndarray:
+        return self.design.wanted - self.outputs
+
+    @property
+    def timeline(self) -> Timeline:
+        return Timeline(np.maximum.accumulate(self.fresh * np.arange(len(self.fresh))))
+
+
+def _inputs(point: PointForecast, scale: float) -> np.ndarray:
     """The forecast's own inputs, and how large its errors have been lately."""
-    if not horizon:
-        return design.shared
-    sizes = np.nan_to_num(np.abs(errors), nan=1.0).clip(0, 8) - 1
-    lately = [lagged(lfilter([rate], [1, rate - 1], sizes), horizon) for rate in (0.3, 0.05)]
-    return np.column_stack([design.shared, *lately])
+    if not point.lead:
+        return point.design.shared
+    sizes = np.nan_to_num(np.abs(point.errors / scale), nan=1.0).clip(0, 8) - 1
+    lately = np.column_stack([fading_means(sizes, point.fresh, rate) for rate in (0.3, 0.05)])
+    return np.column_stack([point.design.shared, point.timeline.lagged(lately, point.lead)])
 
 
 @dataclass(frozen=True)
@@ -41,41 +59,41 @@ class Intervals:
 
     @classmethod
     def fit(
-        cls, lesson: Lesson, outputs: np.ndarray, levels: Sequence[float], held: int
+        cls, points: Sequence[PointForecast], held: np.ndarray, levels: Sequence[float], seed: int
     ) -> Intervals:
-        """`outputs` are the point forecast's. Steps from `held` on decide when training stops."""
-        errors = lesson.design.wanted(lesson.series.target) - outputs
-        scale = float(np.abs(errors[lesson.taught]).mean()) or 1.0
-        x = _inputs(lesson.design, errors / scale, lesson.frontend.layout.horizon)
-        task = _tuning.Task(x, np.nan_to_num(errors / scale), lesson.taught * 1.0, np.array(levels))
-        network, seed = Network(x.shape[1], _HIDDEN, "learned", len(levels)), lesson.settings.seed
+        """The steps that `held` marks decide when training stops."""
+        errors = np.concatenate([point.errors for point in points])
+        known, late = ~np.isnan(errors), np.concatenate([held[point.steps] for point in points])
+        scale = float(np.abs(errors[known]).mean()) or 1.0
+        x = np.vstack([_inputs(point, scale) for point in points])
+        task = _tuning.Task(
+            x, np.nan_to_num(errors / scale), known * 1.0, np.array(levels), len(points) ** 0.5
+        )
+        network = Network(x.shape[1], _HIDDEN, "learned", len(levels))
         start = np.random.default_rng(seed).uniform(-_BOUND, _BOUND, network.size)
         # It starts as the constant quantiles, and is kept only where it does better.
         network.unpack(start).V[:] = 0
-        network.unpack(start).c[:] = np.quantile(task.y[lesson.taught], levels)
-        judged = task[held:]
-        vector = _tuning.until_stale(
-            _tuning.adam(network, start, task[lesson.first : held], _DECAY, seed),
-            start,
-            lambda v: judged.losses(network.forward(v, judged.x)).sum(),
-        )[0]
+        network.unpack(start).c[:] = np.quantile(task.y[known], levels)
+        judged, vector = task[late], start
+        if known[late].any() and known[~late].any():
+            vector = _tuning.until_stale(
+                _tuning.adam(network, start, task[~late], _DECAY, seed),
+                start,
+                lambda v: judged.losses(network.forward(v, judged.x)).sum(),
+            )[0]
         return cls(list(levels), network, scale, vector)
 
-    def outputs(
-        self, design: Design, target: np.ndarray, point: np.ndarray, horizon: int, first_new: int
-    ) -> np.ndarray:
-        """One column per level, never crossing. Outcomes from step `first_new` on adjust them."""
-        errors = (design.wanted(target) - point) / self.scale
-        quantiles = np.sort(self.network.forward(self.vector, _inputs(design, errors, horizon)))
+    def outputs(self, point: PointForecast, new: np.ndarray) -> np.ndarray:
+        """One column per level, never crossing. The outcomes of the `new` rows adjust them."""
+        quantiles = np.sort(
+            self.network.forward(self.vector, _inputs(point, self.scale), point.fresh)
+        )
         widths = (
             np.maximum(np.ptp(quantiles, axis=1), _NARROWEST)
             if len(self.levels) > 1
-            else np.full(len(errors), 2.0)
+            else np.full(len(new), 2.0)
         )
-        levels, shift, delay = np.array(self.levels), np.zeros(len(self.levels)), max(horizon, 1)
-        for t in range(first_new + delay, len(errors)):
-            # Quantile tracking: a miss moves the quantile outwards, and a hit inwards.
-            if not np.isnan(seen := errors[t - delay]):
-                shift += _TRACKING_RATE / np.sqrt(delay) * (levels - (seen <= quantiles[t - delay]))
-            quantiles[t] += shift * widths[t]
-        return point[:, None] + self.scale * np.sort(quantiles)
+        seen, delay = np.where(new, point.errors / self.scale, np.nan), max(point.lead, 1)
+        rate, levels = _TRACKING_RATE / np.sqrt(delay), np.array(self.levels)
+        track_quantiles(quantiles, widths, seen, point.timeline.age, levels, delay, rate)
+        return point.outputs[:, None] + self.scale * np.sort(quantiles)

@@ -98,3 +98,46 @@ def sensitivities(
                 row[i] *= slope
         result[t] = readout @ carried
     return result
+
+
+@_compiled
+def recur_runs(drive: np.ndarray, context: np.ndarray, fresh: np.ndarray) -> None:
+    """Turn `drive` (step, unit) into hidden states, starting from zeros at each `fresh` step."""
+    for t in range(len(drive)):
+        now = drive[t]
+        if t and not fresh[t]:
+            for i in range(len(now)):
+                previous = drive[t - 1, i]
+                for j in range(len(now)):
+                    now[j] += previous * context[i, j]
+        _tanh_in_place(now)
+
+
+@_compiled
+def fading_means(values: np.ndarray, fresh: np.ndarray, rate: float) -> np.ndarray:
+    means, mean = np.empty(len(values)), 0.0
+    for t in range(len(values)):
+        mean = rate * values[t] + (0.0 if fresh[t] else (1 - rate) * mean)
+        means[t] = mean
+    return means
+
+
+@_compiled
+def track_quantiles(
+    quantiles: np.ndarray,
+    widths: np.ndarray,
+    errors: np.ndarray,
+    age: np.ndarray,
+    levels: np.ndarray,
+    delay: int,
+    rate: float,
+) -> None:
+    """A miss moves a quantile outwards and a hit inwards, in place, once the outcome is known."""
+    shift = np.zeros(len(levels))
+    for t in range(len(errors)):
+        for k in range(len(levels)):
+            if age[t] < delay:
+                shift[k] = 0
+            elif not np.isnan(errors[t - delay]):
+                shift[k] += rate * (levels[k] - (errors[t - delay] <= quantiles[t - delay, k]))
+            quantiles[t, k] += shift[k] * widths[t]

@@ -2,118 +2,222 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, fields, replace
+from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from optuna_whale._data.calendar import Calendar
 from optuna_whale._data.scaling import Scaler
 from optuna_whale._data.series import Series
 from optuna_whale._data.settings import SeriesSettings
-from optuna_whale._data.time_columns import FORMAT_1
+from optuna_whale._data.zones import wall_clock
 from optuna_whale._search.files import Writer, model_writers, read_model
-from optuna_whale.elman._frontend import Design, Frontend
-from optuna_whale.elman._intervals import Intervals
-from optuna_whale.elman._layout import LEAST_KNOWN_SHARE, Layout
+from optuna_whale.elman import _format_1
+from optuna_whale.elman._features import Features
+from optuna_whale.elman._intervals import Intervals, PointForecast
+from optuna_whale.elman._linear import LinearPath
 from optuna_whale.elman._network import Network
+from optuna_whale.elman._pipeline import Choices, FeaturePipeline
+from optuna_whale.elman._settings import USUAL_QUANTILES, ElmanSettings
+from optuna_whale.elman._spec import FeatureSpec
+from optuna_whale.elman._training import Member, Tuned
+from optuna_whale.elman._training_set import CONTEXT_STEPS, Sample, TrainingSet
 
 _FILE = "model.npz"
+# Outcomes further back than this no longer move the quantiles.
+_TRACKED_STEPS = 500
+_INTERVAL_LEADS, _INTERVAL_ROWS = 6, 100_000
 
 
-class Member(NamedTuple):
-    network: Network
-    lags: int
-    vector: np.ndarray
+@dataclass(frozen=True)
+class Blueprint:
+    """The tuned settings: all that it takes to train a forecaster, without a search."""
 
+    spec: FeatureSpec
+    choices: Choices
+    tuned: Sequence[Tuned]
+    settings: ElmanSettings
+    reading: SeriesSettings
+    quantiles: Sequence[float]
 
-def mean_output(members: Sequence[Member], design: Design) -> np.ndarray:
-    return np.mean([m.network.forward(m.vector, design.inputs(m.lags))[:, 0] for m in members], 0)
+    def train(
+        self, series: Sequence[Series], run: Callable[[list[Any]], list[Member]]
+    ) -> Forecaster:
+        """On every step of `series`. `run` calls each of a list of functions."""
+        with threadpool_limits(1):
+            sample = Sample.of(self.spec, series, np.array(list(map(len, series))), self.choices)
+            data = TrainingSet.of(sample, self.choices.lags, self.settings)
+            members = run([partial(Member.train, each, data) for each in self.tuned])
+            calendar = series[0].calendar
+            ends = [each.times[~np.isnan(each.target)].max(initial=-np.inf) for each in series]
+            until = float(max(ends)) if calendar.dated else None
+            asked = bool(self.quantiles)
+            model = Forecaster(
+                data.pipeline, members, None, asked, self.reading, self.settings, calendar, until
+            )
+            del data
+            return replace(model, intervals=self._intervals(model, sample.features))
+
+    def _intervals(self, model: Forecaster, features: Features) -> Intervals:
+        stack, leads = features.stack, self.spec.some_leads(_INTERVAL_LEADS)
+        (known,) = (stack.known & features.ready(leads[-1])).nonzero()
+        used = stack.timeline.steps >= known[-_INTERVAL_ROWS // len(leads) :][0]
+        counts = np.bincount(stack.owner[used], minlength=len(stack.series))
+        held = stack.from_step(
+            [
+                len(each) - self.settings.validation_size * n
+                for each, n in zip(stack.series, counts, strict=True)
+            ]
+        )
+        points = [model.point(features, used & features.ready(lead), lead, 0) for lead in leads]
+        return Intervals.fit(points, held, self.quantiles or USUAL_QUANTILES, self.settings.seed)
 
 
 @dataclass(frozen=True)
 class Forecaster:
-    """`trained_until` is the last date that it learned from."""
+    """A model of format 1 has no `settings`, and has `intervals` only if they were asked for.
 
-    frontend: Frontend
+    Attributes:
+        quantiles_asked: Whether tables of a forecast per row show the quantiles too.
+        trained_until: The last date that it learned from.
+    """
+
+    pipeline: FeaturePipeline
     members: Sequence[Member]
     intervals: Intervals | None
+    quantiles_asked: bool
     reading: SeriesSettings
+    settings: ElmanSettings | None
     calendar: Calendar
     trained_until: float | None
 
-    def forecast(self, series: Series, first_new: int | None = None) -> dict[str, np.ndarray]:
-        """The forecast for each step, and its quantiles; NaN where too little comes before."""
-        layout, design = self.frontend.layout, self.frontend.design(series)
-        point = mean_output(self.members, design)
-        names, outputs = ["forecast"], point[:, None]
-        if self.intervals is not None:
-            if first_new is None:
-                first_new = int((series.times <= (self.trained_until or -np.inf)).sum())
-            first_new = max(first_new, layout.warm_up)
-            bands = self.intervals.outputs(design, series.target, point, layout.horizon, first_new)
-            names += [quantile_name(level) for level in self.intervals.levels]
-            outputs = np.hstack([outputs, bands])
-        values = design.forecast(outputs)
-        values[: layout.warm_up] = np.nan
-        return dict(zip(names, values.T, strict=True))
+    @property
+    def spec(self) -> FeatureSpec:
+        return self.pipeline.spec
+
+    @property
+    def last_day(self) -> str | None:
+        return None if self.trained_until is None else f"{wall_clock(self.trained_until):%Y-%m-%d}"
+
+    @property
+    def blueprint(self) -> Blueprint:
+        if self.settings is None:
+            raise ValueError(
+                "This model is of format 1, which did not record how it was trained. Run its "
+                "search's command once more, which adds no trial and records that, and then refit."
+            )
+        tuned = [member.tuned for member in self.members if member.tuned]
+        levels = self.intervals.levels if self.intervals and self.quantiles_asked else ()
+        return Blueprint(
+            self.spec, self.pipeline.choices, tuned, self.settings, self.reading, levels
+        )
+
+    def column_names(self, quantiles: bool) -> list[str]:
+        levels = self.intervals.levels if quantiles and self.intervals else []
+        return ["forecast", *(f"q{100 * level:g}" for level in levels)]
+
+    def point(
+        self, features: Features, marked: np.ndarray, lead: int, context: int
+    ) -> PointForecast:
+        steps, fresh = features.runs(marked, lead, context)
+        design, total = self.pipeline.transform(features, steps, lead), np.zeros(len(steps))
+        x = design.inputs(self.pipeline.choices.lags)
+        for member in self.members:
+            if member.vector.any():
+                total += member.network.forward(
+                    member.vector, x[:, : member.network.inputs], fresh
+                )[:, 0]
+        return PointForecast(lead, steps, fresh, design, total / len(self.members))
+
+    def forecast(
+        self, features: Features, marked: np.ndarray, lead: int, new: np.ndarray | None
+    ) -> np.ndarray:
+        """A row for each marked step, from `lead` steps before; NaN if too little comes before.
+
+        With `new`, which marks the steps that were not trained on, the quantiles follow.
+        """
+        stack, ready = features.stack, features.ready(lead)
+        values = np.full((marked.sum(), len(self.column_names(new is not None))), np.nan)
+        if not (run := marked & ready).any():
+            return values
+        # A fixed context forgets nothing, and format 1 ran from the first row.
+        context = CONTEXT_STEPS + lead if self.spec.kind == "profiles" else len(stack)
+        if new is not None:
+            tracked = stack.runs(run, _TRACKED_STEPS + lead)
+            run[tracked[new[tracked]]] = True
+        point = self.point(features, run, lead, context)
+        outputs = point.outputs[:, None]
+        if new is not None and self.intervals is not None:
+            outputs = np.hstack(
+                [outputs, self.intervals.outputs(point, (new & ready)[point.steps])]
+            )
+        values[ready[marked]] = point.design.forecast(outputs)[(marked & ready)[point.steps]]
+        return values
 
     def writers(self) -> dict[str, Writer]:
+        pipeline = asdict(self.pipeline)
         arrays: dict[str, Any] = {f"member_{i}": m.vector for i, m in enumerate(self.members)}
+        arrays |= {f"path_{name}": values for name, values in pipeline.pop("path").items()}
         intervals = None if self.intervals is None else asdict(self.intervals)
         if intervals:
             arrays["intervals"] = intervals.pop("vector")
         description = {
             "workflow": "elman",
             "reading": asdict(self.reading),
+            "settings": self.settings and asdict(replace(self.settings, space=None)),
             "calendar": asdict(self.calendar),
             "trained_until": self.trained_until,
-            "members": [{"network": asdict(m.network), "lags": m.lags} for m in self.members],
+            "members": [
+                {"network": asdict(m.network), "lags": m.lags, "tuned": m.tuned and asdict(m.tuned)}
+                for m in self.members
+            ],
             "intervals": intervals,
-            "frontend": asdict(self.frontend),
+            "quantiles_asked": self.quantiles_asked,
+            "pipeline": pipeline,
         }
         return model_writers(_FILE, lambda path: np.savez(path, **arrays), description)
 
     @classmethod
     def load(cls, folder: Path) -> Forecaster:
         stored = read_model(folder, "elman", _FILE)
-        if stored["format_version"] == 1:
-            _migrate_format_1(stored)
         with np.load(folder / _FILE, allow_pickle=False) as archive:
             arrays = dict(archive)
-        frontend, intervals = stored["frontend"], stored["intervals"]
-        frontend["layout"] = Layout(**frontend["layout"])
-        frontend["scalers"] = {name: Scaler(**s) for name, s in frontend["scalers"].items()}
+        if stored["format_version"] == 1:
+            _format_1.migrate(stored, arrays)
+        parts, intervals = stored["pipeline"], stored["intervals"]
+        pipeline = FeaturePipeline(
+            FeatureSpec(**parts["spec"]),
+            Choices(**parts["choices"]),
+            parts["limit"],
+            parts["units"],
+            LinearPath(*(arrays[f"path_{spec.name}"] for spec in fields(LinearPath))),
+            Scaler(**parts["shared"]),
+            Scaler(**parts["recent"]),
+        )
         members = [
-            Member(Network(**m["network"]), m["lags"], arrays[f"member_{i}"])
+            Member(
+                Network(**m["network"]),
+                m["lags"],
+                arrays[f"member_{i}"],
+                m["tuned"] and Tuned(**m["tuned"]),
+            )
             for i, m in enumerate(stored["members"])
         ]
         if intervals:
             network = Network(**intervals.pop("network"))
             intervals = Intervals(**intervals, network=network, vector=arrays["intervals"])
-        reading = SeriesSettings(**stored["reading"])
         return cls(
-            Frontend(**frontend),
+            pipeline,
             members,
             intervals,
-            reading,
+            stored["quantiles_asked"],
+            SeriesSettings(**stored["reading"]),
+            stored["settings"] and ElmanSettings(**stored["settings"]),
             Calendar.from_json(stored["calendar"]),
             stored["trained_until"],
         )
-
-
-def _migrate_format_1(stored: dict[str, Any]) -> None:
-    """It turned any zone into UTC, counted every day of the week, and forgot rare categories."""
-    dated = stored["trained_until"] is not None
-    stored["calendar"] = asdict(Calendar(stored["step"], dated, zone="UTC", conventions=FORMAT_1))
-    stored["frontend"]["layout"] |= {
-        "rare": {},
-        "least_known_share": LEAST_KNOWN_SHARE,
-        "profile": [],
-    }
-
-
-def quantile_name(level: float) -> str:
-    return f"q{100 * level:g}"

@@ -8,7 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from optuna_whale.elman._kernels import back_through_time, recur, recur_shared, sensitivities
+from optuna_whale.elman._kernels import (
+    back_through_time,
+    recur,
+    recur_runs,
+    recur_shared,
+    sensitivities,
+)
 
 # Steps whose states are held at once in a pod's forward pass; few enough to stay in the cache.
 _BLOCK = 256
@@ -79,10 +85,15 @@ class Network:
         recur_shared(states, self._context(w), start)
         return states
 
-    def forward(self, vector: np.ndarray, x: np.ndarray) -> np.ndarray:
-        """The outputs at each step, from a context of zeros."""
+    def forward(
+        self, vector: np.ndarray, x: np.ndarray, fresh: np.ndarray | None = None
+    ) -> np.ndarray:
+        """The outputs at each step, from a context of zeros at the first and the `fresh` ones."""
         w = self.unpack(vector)
-        return self._states(w, x, np.zeros((1, self.hidden)))[:, 0] @ w.V + w.c
+        states = (x @ w.W.astype(x.dtype)).astype(float, copy=False)
+        states += w.b
+        recur_runs(states, self._context(w), np.zeros(len(x), bool) if fresh is None else fresh)
+        return states @ w.V + w.c
 
     def jacobian(self, vector: np.ndarray, x: np.ndarray) -> np.ndarray:
         """The derivative of the single output at each step, in each weight."""

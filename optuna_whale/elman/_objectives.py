@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -14,11 +15,13 @@ from threadpoolctl import threadpool_limits
 from optuna_whale._options import checking_keywords
 from optuna_whale._search.identity import describe
 from optuna_whale._search.objective import require_directions
-from optuna_whale.elman._model import Member
 from optuna_whale.elman._network import Network
 from optuna_whale.elman._problem import Problem
 from optuna_whale.elman._settings import MOST_SEARCHED_WEIGHTS, MOST_WEIGHTS
-from optuna_whale.elman._training import Lesson, Training
+from optuna_whale.elman._timeline import Stack
+from optuna_whale.elman._training import Training, Tuned
+
+_ROUNDS_PER_REPORT = 3
 
 
 class _Objective:
@@ -44,8 +47,11 @@ class _Objective:
         not_missing: str | Sequence[str | float] = (),
         target: str | None = None,
         horizon: int = 1,
+        gap: int = 0,
+        series: str | None = None,
         known_ahead: str | Sequence[str] = (),
         season: int | None = None,
+        holidays: str | None = None,
         recipe: str = "default",
         seed: int = 0,
         space: Mapping[str, Any] | None = None,
@@ -61,13 +67,14 @@ class _Objective:
     ) -> None:
         if not isinstance(data, Problem):
             data = Problem.of_options(data, y, locals(), test_size=0)
-        self.settings, layout = data.settings, data.layout
-        width = sum(len(kind) if isinstance(kind, list) else 1 for kind in layout.columns.values())
+        self.settings, spec, reading = data.settings, data.spec, data.reading
+        width = sum(len(kind) if isinstance(kind, list) else 1 for kind in spec.columns.values())
+        width += bool(reading.horizon) + bool(reading.holidays)
         self.space = self.settings.search_space(
-            width + bool(layout.horizon), data.split["train"], fixed=self._search == "weights"
+            width, data.split["train"], fixed=self._search == "weights"
         )
-        self.lesson = data.search_lesson(int(self.space["lags"].high))
-        design = self.lesson.design
+        self.data = data.training_set(int(self.space["lags"].high))
+        design = self.data.train.design
         inputs = design.shared.shape[1] + design.recent.shape[1]
         size = Network(inputs, int(self.space["hidden"].high), str(self.settings.context)).size
         if size > self._most_weights:
@@ -75,15 +82,17 @@ class _Objective:
                 f"The largest network has {size:,} weights, above this search's limit of "
                 f"{self._most_weights:,}. Use fewer columns, lags or hidden units."
             )
-        known = data.known
-        arrays = (known.target, known.times, *layout.column_values(known).values())
+        known = Stack(data.known)
+        arrays = [known.target, known.times, *(spec.values(known, name) for name in spec.columns)]
+        given = {name: getattr(reading, name) for name in ("gap", "series", "holidays")}
         self.identity = describe(self.settings, self.space, *arrays) | {
             "search": self._search,
-            "target": str(data.reading.target).casefold(),
-            "horizon": layout.horizon,
-            "season": layout.season,
-            "inputs": list(layout.columns),
-            "known_ahead": layout.known_ahead,
+            "target": str(reading.target).casefold(),
+            "horizon": reading.horizon,
+            "season": spec.season,
+            "inputs": list(spec.columns),
+            "known_ahead": spec.known_ahead,
+            **{name: str(value).casefold() for name, value in given.items() if value},
         }
 
     @property
@@ -112,9 +121,12 @@ class ElmanObjective(_Objective):
         missing: Further values that mean "missing", such as ``"-200"``.
         not_missing: Real readings that look like such values.
         target: The column to forecast.
-        horizon: Steps ahead; 0 fits the target from the same row's columns.
+        horizon: Forecast each of this many steps; 0 fits the target from the same row's columns.
+        gap: Skip this many steps before the first one that is forecast.
+        series: The column that tells a long table's series apart.
         known_ahead: Columns, such as holidays, that are known for the forecast step.
         season: Steps in a cycle; a day if the times are finer.
+        holidays: Add the public holidays of a country or region, such as ``"DE"`` or ``"AU-VIC"``.
         recipe: ``"default"``, or ``"published"`` for the method as published.
         seed: Seeds the sampler and the training.
         space: Fixes a parameter, or gives it a ``(low, high)`` range.
@@ -135,13 +147,19 @@ class ElmanObjective(_Objective):
     def __call__(self, trial: optuna.Trial) -> float:
         require_directions(trial, self)
         structure = {name: r.suggest(trial, name) for name, r in self.space.items()}
+
+        def report(rounds: int, best: float) -> None:
+            # Each report is a write to the database, and a round takes only milliseconds.
+            if not rounds % _ROUNDS_PER_REPORT:
+                trial.report(best, rounds)
+                if trial.should_prune():
+                    raise optuna.TrialPruned
+
         with threadpool_limits(1):
-            training = Training(self.lesson, structure, self._seed(trial.number))
-            curve = training.validated(training.swarm().x)[1]
-        trial.set_user_attr("rounds", len(curve) - 1)
-        trial.set_user_attr("optimizer", training.optimizer)
-        for step, value in enumerate(curve):
-            trial.report(value, step)
+            training = Training(self.data, structure, self._seed(trial.number))
+            _, curve, tuned = training.validated(training.swarm().x, report)
+        for name in ("rounds", "optimizer", "share"):
+            trial.set_user_attr(name, getattr(tuned, name))
         return curve[-1]
 
     def validation_score(self, trial: FrozenTrial) -> float:
@@ -153,12 +171,11 @@ class ElmanObjective(_Objective):
     def _seed(self, number: int) -> int:
         return int(np.random.SeedSequence([self.settings.seed, number]).generate_state(1)[0])
 
-    def refit(self, trial: FrozenTrial, lesson: Lesson) -> Member:
-        """The trial's network, trained as long as before on another lesson."""
-        training = Training(lesson, trial.params, self._seed(trial.number))
-        training.optimizer = trial.user_attrs["optimizer"]
-        vector = training.tuned(training.swarm().x, trial.user_attrs["rounds"])
-        return Member(training.network, trial.params["lags"], vector)
+    def tuned(self, trial: FrozenTrial) -> Tuned:
+        found = trial.user_attrs
+        # A trial of format 1 used all of its network's output.
+        seed, share = self._seed(trial.number), found.get("share", 1.0)
+        return Tuned(trial.params, seed, found["optimizer"], found["rounds"], share)
 
 
 class ElmanWeightsObjective(_Objective):
@@ -180,9 +197,12 @@ class ElmanWeightsObjective(_Objective):
         missing: Further values that mean "missing", such as ``"-200"``.
         not_missing: Real readings that look like such values.
         target: The column to forecast.
-        horizon: Steps ahead; 0 fits the target from the same row's columns.
+        horizon: Forecast each of this many steps; 0 fits the target from the same row's columns.
+        gap: Skip this many steps before the first one that is forecast.
+        series: The column that tells a long table's series apart.
         known_ahead: Columns, such as holidays, that are known for the forecast step.
         season: Steps in a cycle; a day if the times are finer.
+        holidays: Add the public holidays of a country or region, such as ``"DE"`` or ``"AU-VIC"``.
         recipe: ``"default"``, or ``"published"`` for the method as published.
         seed: Seeds the sampler and the training.
         space: Fixes a parameter, or gives it a ``(low, high)`` range.
@@ -206,7 +226,7 @@ class ElmanWeightsObjective(_Objective):
 
     @cached_property
     def _training(self) -> Training:
-        return Training(self.lesson, self._structure, self.settings.seed)
+        return Training(self.data, self._structure, self.settings.seed)
 
     @cached_property
     def _names(self) -> list[str]:
@@ -221,18 +241,14 @@ class ElmanWeightsObjective(_Objective):
     def can_refit(self, trial: FrozenTrial) -> bool:
         return self._names[-1] in trial.params
 
-    def _tuning_curve(self, trial: FrozenTrial) -> tuple[np.ndarray, list[float]]:
-        start = np.array([trial.params[name] for name in self._names])
-        return start, self._training.validated(start)[1]
+    def _validated(self, trial: FrozenTrial) -> tuple[float, Tuned]:
+        start = [trial.params[name] for name in self._names]
+        _, curve, tuned = self._training.validated(np.array(start))
+        return curve[-1], replace(tuned, start=start)
 
     def validation_score(self, trial: FrozenTrial) -> float:
-        return self._tuning_curve(trial)[1][-1]
+        return self._validated(trial)[0]
 
-    def refit(self, trial: FrozenTrial, lesson: Lesson) -> Member:
-        """The trial's weights, tuned on another lesson for as long as validation advises."""
-        start, curve = self._tuning_curve(trial)
-        training = Training(lesson, self._structure, self.settings.seed)
-        training.optimizer = self._training.optimizer
-        return Member(
-            training.network, int(self._structure["lags"]), training.tuned(start, len(curve) - 1)
-        )
+    def tuned(self, trial: FrozenTrial) -> Tuned:
+        """The trial's weights, to be tuned for as long as validation advises."""
+        return self._validated(trial)[1]

@@ -2,119 +2,189 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
+import pandas as pd
 
 from optuna_whale._data.series import Series
 from optuna_whale._warnings import listed, warn
-from optuna_whale.elman._layout import Layout, cycle_profile, lagged
 from optuna_whale.elman._model import Forecaster
+from optuna_whale.elman._spec import FeatureSpec
+from optuna_whale.elman._timeline import Stack, batches
 
-# Rows are taken to start where training's did, unless another phase fits clearly better.
-_AS_GOOD = 0.98
+
+def labelled(stack: Stack, marked: np.ndarray, columns: Mapping[str, np.ndarray]) -> pd.DataFrame:
+    """The marked steps' series, if there are many, and times, before their `columns`."""
+    parts = zip(stack.series, stack.split(marked), strict=True)
+    first, *rest = (pd.Index(series.stamps()[own]) for series, own in parts)
+    table = pd.DataFrame({"time": first.append(rest), **columns})
+    if stack.series[0].label is not None:
+        table.insert(0, "series", pd.Index([s.label for s in stack.series])[stack.owner[marked]])
+    return table
 
 
-def last_known(model: Forecaster, series: Series) -> int:
-    """The last step with a target, once the real history is known to be long enough."""
+def with_coming_steps(spec: FeatureSpec, series: Series) -> Series:
     (known,) = (~np.isnan(series.target)).nonzero()
-    layout = model.frontend.layout
-    if not len(known):
-        raise ValueError(f"The target {model.reading.target!r} is missing in every row.")
-    if (span := known[-1] - known[0] + 1) < (needed := layout.reach - layout.horizon):
-        raise ValueError(
-            f"A forecast looks back {needed} steps, but the data has {span}; "
-            "include the rows that came before."
-        )
-    return int(known[-1])
+    return series.on_steps(0, max(known.max(initial=-1) + 1 + spec.last_lead, len(series)))
 
 
-def require_recent_history(model: Forecaster, series: Series, last: int) -> None:
-    layout = model.frontend.layout
-    if (share := layout.known_share(series.target)[last]) < layout.least_known_share:
-        raise ValueError(
-            f"{model.reading.target!r} is missing in {1 - share:.0%} of the last {layout.recent} "
-            "steps, on which a forecast rests. Fill the gap, or wait for more readings."
-        )
-
-
-def with_fitted_target(model: Forecaster, series: Series, fitted: Series) -> Series:
+def with_fitted_target(model: Forecaster, series: Series, fitted: Series | None) -> Series:
     """Rows that came without a target get the one that `fit` saw, if they can be placed."""
-    layout, offset = model.frontend.layout, fitted.place_of(series)
-    if not series.dated and len(series) == len(fitted):
-        inputs = zip(*(layout.column_values(s).values() for s in (series, fitted)), strict=True)
-        offset = 0 if all(np.array_equal(*pair) for pair in inputs) else None
-    if offset is None or offset < 0 or offset + len(series) > len(fitted) + layout.horizon:
+    spec, offset = model.spec, fitted.place_of(series) if fitted else None
+    if fitted and not series.dated and len(series) == len(fitted):
+        pairs = ([spec.values(Stack([s]), name) for s in (series, fitted)] for name in spec.columns)
+        offset = 0 if all(np.array_equal(a, b) for a, b in pairs) else None
+    if (
+        not fitted
+        or offset is None
+        or not 0 <= offset <= len(fitted) + spec.last_lead - len(series)
+    ):
         raise ValueError(
-            f"Each forecast needs {model.reading.target!r} up to {layout.horizon} steps before, "
+            f"Each forecast needs {model.reading.target!r} up to {spec.last_lead} steps before, "
             "and these rows lack it. Keep it as a column of X, or pass y too, as the model's own "
             "score does; in cross-validation, leave scoring unset. At horizon=0 it is not needed."
         )
-    target = fitted.on_steps(offset, offset + len(series)).target
-    return replace(series, target=target).after(fitted)
+    series = series.on_steps(min(len(fitted) - offset, 0), len(series))
+    offset = min(offset, len(fitted))
+    return replace(series, target=fitted.on_steps(offset, offset + len(series)).target).after(
+        fitted
+    )
 
 
-def _in_phase(layout: Layout, series: Series) -> Series:
-    """Rows without any time are numbered so that their cycle is in phase with training's."""
-    if not layout.profile or series.times[0] != 1:
-        return series
-    # Only the opening cycles are used, so that later targets change no earlier forecast.
-    opening = series.target[: np.isfinite(series.target).argmax() + layout.reach]
-    own = cycle_profile(opening, layout.season)
-    fits = np.array([own @ np.roll(layout.profile, -shift) for shift in range(layout.season)])
-    shift = fits.argmax() if fits[0] < _AS_GOOD * fits.max() else 0
-    return replace(series, clock=replace(series.clock, values=series.times + shift))
+class Prediction:
+    """Of stacked series.
 
+    Attributes:
+        ahead: How many steps each one lies past the last known target of its series.
+        leads: The shortest that reaches each step from there; up to there, the model's last.
+    """
 
-def checked_forecast(model: Forecaster, series: Series) -> dict[str, np.ndarray]:
-    layout = model.frontend.layout
-    _check_inputs(layout, series)
-    empty = _unfounded(layout, series, last_known(model, series)) if layout.horizon else False
-    forecasts = model.forecast(_in_phase(layout, series))
-    return {name: np.where(empty, np.nan, each) for name, each in forecasts.items()}
-
-
-def _check_inputs(layout: Layout, series: Series) -> None:
-    (known,) = (~np.isnan(series.target)).nonzero()
-    end = known[-1] + 1 if layout.horizon and len(known) else len(series)
-    for name in layout.columns:
-        given = layout.column(series, name).notna().to_numpy()
-        if not given.any():
-            raise ValueError(f"Column {name!r} is an input, but is missing in every row.")
-        if not layout.horizon and (gaps := (~given[series.rows]).sum()):
-            warn(f"Column {name!r} is missing in {gaps:,} rows, which use the value before them.")
-        elif not given[max(end - layout.recent, 0) : end].any():
-            warn(f"Column {name!r} lacks the last {layout.recent} steps; an older value is used.")
-        if unseen := layout.unseen(series, name):
-            warn(
-                f"Column {name!r} has values that training did not: {listed(map(repr, unseen))}. "
-                "They count as none of the known ones."
-            )
-
-
-def _unfounded(layout: Layout, series: Series, last: int) -> np.ndarray:
-    steps, known, horizon = np.arange(len(series)), ~np.isnan(series.target), layout.horizon
-    beyond = steps > last + horizon
-    if count := beyond[series.rows].sum():
-        warn(
-            f"{count:,} rows lie more than the model's horizon of {horizon} steps after the last "
-            f"known target, and have no forecast. They need --horizon {series.rows.max() - last}."
+    def __init__(self, model: Forecaster, series: Sequence[Series]) -> None:
+        self._model, self._spec, self.stack = model, model.spec, Stack(series)
+        stack, spec = self.stack, model.spec
+        self._ends = np.append(stack.starts[1:], len(stack)) - 1
+        self._last = stack.timeline.latest(stack.known)[self._ends]
+        self.ahead = stack.timeline.steps - self._last[stack.owner]
+        self.leads = np.where(self.ahead > 0, self.ahead, spec.last_lead).clip(
+            spec.leads[0], spec.last_lead
         )
-    empty = beyond | (steps < known.argmax() + layout.warm_up)
-    thin = lagged(layout.known_share(series.target), horizon) < layout.least_known_share
-    if count := (thin & ~empty).sum():
-        warn(
-            f"{count:,} steps follow a long gap in the target. Those with a target of their own "
-            "show what the model made of the gap, and the others have no forecast."
+        self.given = np.zeros(len(stack), bool)
+        self.given[self.rows] = True
+
+    @property
+    def rows(self) -> np.ndarray:
+        """The step of each row of the table, series by series."""
+        stack = self.stack
+        return np.concatenate(
+            [s.rows + at for s, at in zip(stack.series, stack.starts, strict=True)]
         )
-    empty |= thin & ~known
-    for name in layout.known_ahead:
-        given = layout.column(series, name).notna().to_numpy()
-        lacking = ~given & (steps > min(last, np.flatnonzero(given)[-1]))
-        if count := (lacking & ~beyond).sum():
+
+    def columns(
+        self, marked: np.ndarray, *, quantiles: bool, coming: bool
+    ) -> dict[str, np.ndarray]:
+        """A value for every step, NaN unless marked. `coming` asks for a sound last origin."""
+        model, stack, names = self._model, self.stack, self._model.column_names(quantiles)
+        empty = self._unfounded(marked, coming) if self._spec.last_lead else np.zeros_like(marked)
+        self._check_inputs()
+        values = np.full((len(stack), len(names)), np.nan)
+        for places, batch in batches(stack.series):
+            own = slice(stack.starts[places.start], stack.starts[places.start] + len(batch))
+            features, wanted = model.pipeline.features(batch), (marked & ~empty)[own]
+            until = -np.inf if model.trained_until is None else model.trained_until
+            new = batch.times > until if quantiles else None
+            for lead in np.unique(self.leads[own][wanted]).tolist():
+                steps = wanted & (self.leads[own] == lead)
+                values[own][steps] = model.forecast(features, steps, lead, new)
+        return dict(zip(names, values.T, strict=True))
+
+    def _named(self, marked: np.ndarray) -> str:
+        """Which series a remark is about, if there are many."""
+        names = [series.name for series in compress(self.stack.series, marked)]
+        return f" in series {listed(names)}" if any(names) else ""
+
+    def _refused(self, marked: np.ndarray, fault: str, advice: str) -> np.ndarray:
+        """One series's fault does not stop the forecasts of the others."""
+        if marked.all():
+            raise ValueError(f"{fault}{self._named(marked)}{advice}")
+        if marked.any():
+            warn(f"{fault}{self._named(marked)}{advice} Those series have no forecast.")
+        return marked[self.stack.owner]
+
+    def _without_history(self, coming: bool) -> np.ndarray:
+        spec, stack, name = self._spec, self.stack, self._model.reading.target
+        blank = ~stack.known[self._last]
+        empty = self._refused(blank, f"The target {name!r} is missing in every row", ".")
+        spans = stack.since_first_target.age[self._last] + 1
+        # Among many series the model has learned from young ones too.
+        young = self._model.reading.series is not None
+        needed = spec.warm_up(spec.last_lead) - spec.last_lead + 1 if young else spec.needed_history
+        short = (spans < needed) & ~blank
+        empty |= self._refused(
+            short,
+            f"A forecast looks back {needed} steps, but the data has {spans[short].max(initial=0)}",
+            "; include the rows that came before.",
+        )
+        shares = spec.known_share(stack)[self._last]
+        thin = (shares < spec.least_known_share) & ~blank & coming
+        return empty | self._refused(
+            thin,
+            f"{name!r} is missing in {1 - shares[thin].max(initial=0):.0%} of the last "
+            f"{spec.recent} steps",
+            ", on which a forecast rests. Fill the gap, or wait for more readings.",
+        )
+
+    def _unfounded(self, marked: np.ndarray, coming: bool) -> np.ndarray:
+        spec, stack, line = self._spec, self.stack, self.stack.timeline
+        empty, beyond = self._without_history(coming), self.ahead > spec.last_lead
+        if count := (late := beyond & self.given & marked & ~empty).sum():
+            needed = self.ahead[late].max() - self._model.reading.gap
             warn(
-                f"{name!r} is not given for {count:,} coming steps, which have no forecast. "
-                "To give it, add rows with an empty target."
+                f"{count:,} rows lie more than the model's horizon of {spec.last_lead} steps after "
+                f"the last known target, and have no forecast. They need --horizon {needed}."
             )
-        empty |= lacking
-    return empty
+        warm_ups = np.array([spec.warm_up(lead) for lead in spec.leads])[self.leads - spec.leads[0]]
+        empty |= beyond | (stack.since_first_target.age < warm_ups) | ~marked
+        thin = line.lagged(spec.known_share(stack), self.leads) < spec.least_known_share
+        if count := (thin & ~empty).sum():
+            warn(
+                f"{count:,} steps follow a long gap in the target. Those with a target of their "
+                "own show what the model made of the gap, and the others have no forecast."
+            )
+        empty |= thin & ~stack.known
+        lacking = np.zeros_like(empty)
+        for name in spec.known_ahead:
+            given = spec.column(stack.inputs, name).notna().to_numpy()
+            ended = line.steps > line.latest(given)[self._ends][stack.owner]
+            own = ~given & ((self.ahead > 0) | ended) & ~empty
+            if own.any():
+                warn(
+                    f"{name!r} is not given for {own.sum():,} coming steps, which have no "
+                    "forecast. To give it, add rows with an empty target."
+                )
+            lacking |= own
+        return empty | lacking
+
+    def _check_inputs(self) -> None:
+        spec, stack = self._spec, self.stack
+        ends = self._last if spec.last_lead else self._ends
+        for name in spec.columns:
+            given = spec.column(stack.inputs, name).notna().to_numpy()
+            if not given.any():
+                raise ValueError(f"Column {name!r} is an input, but is missing in every row.")
+            if not spec.last_lead and (gaps := (~given[self.rows]).sum()):
+                warn(
+                    f"Column {name!r} is missing in {gaps:,} rows, which use the value before them."
+                )
+            elif (stale := stack.timeline.mean(given, spec.recent)[ends] == 0).any():
+                warn(
+                    f"Column {name!r} lacks the last {spec.recent} steps{self._named(stale)}; "
+                    "an older value is used."
+                )
+            if unseen := spec.unseen(stack.inputs, name):
+                warn(
+                    f"Column {name!r} has values that training did not: "
+                    f"{listed(map(repr, unseen))}. They count as none of the known ones."
+                )

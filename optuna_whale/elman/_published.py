@@ -16,6 +16,7 @@ from optuna_whale.elman._objectives import ElmanObjective
 from optuna_whale.elman._problem import Problem
 from optuna_whale.elman._scores import scores
 from optuna_whale.elman._settings import ElmanSettings, FinalSettings
+from optuna_whale.elman._timeline import Stack
 from optuna_whale.elman._training import Training
 from optuna_whale.elman._tuning import MOST_ROUNDS
 
@@ -72,13 +73,15 @@ def compare_published(
     require_known(options, SeriesSettings, ElmanSettings)
     problem = Problem.of_options(data, y, options | {"recipe": "published"}, test_size)
     structure = {name: r.low for name, r in ElmanObjective(problem).space.items()}
-    lesson = problem.search_lesson(int(structure["lags"]))
-    design, test = lesson.frontend.design(problem.whole), slice(problem.test_start, None)
+    data, stack = problem.training_set(int(structure["lags"])), Stack(problem.panel.series)
+    features, fresh = data.pipeline.features(stack), stack.timeline.age == 0
+    design = data.pipeline.transform(features, stack.timeline.steps, problem.spec.last_lead)
+    test = stack.from_step(problem.panel.own_steps(problem.test_start))
     runs, swarm_curves, tuning_curves = [], {}, {}  # type: ignore[var-annotated]
     for name, (context, algorithm) in _MODELS.items():
-        settings = replace(lesson.settings, context=context or lesson.settings.context)
+        settings = replace(data.settings, context=context or data.settings.context)
         for seed in range(settings.seed, settings.seed + repeats):
-            training = Training(replace(lesson, settings=settings), structure, seed)
+            training = Training(replace(data, settings=settings), structure, seed)
             size = training.network.size
             start = np.random.default_rng(seed).uniform(-_SMALL_START, _SMALL_START, size)
             with threadpool_limits(1):
@@ -86,14 +89,14 @@ def compare_published(
                     found = training.swarm(algorithm)
                     start = found.x
                     swarm_curves.setdefault(name, []).append(found.history)
-                vector, curve = training.validated(start)
+                vector, curve, _ = training.validated(start)
             lowest = np.minimum.accumulate(curve)
             tuning_curves.setdefault(name, []).append(
                 np.pad(lowest, (0, MOST_ROUNDS + 1 - len(curve)), "edge")
             )
-            outputs = training.network.forward(vector, design.inputs(int(structure["lags"])))
-            scored = scores(problem.whole.target[test], design.forecast(outputs)[test, 0])
-            scaled = scored["rmse"] / design.scale
+            outputs = training.network.forward(vector, design.inputs(int(structure["lags"])), fresh)
+            scored = scores(stack.target[test], design.forecast(outputs)[test, 0])
+            scaled = scored["rmse"] / design.scale[0]
             runs.append({"model": name, "seed": seed, "scaled_rmse": scaled, **scored})
     curves = [{k: np.array(rows) for k, rows in c.items()} for c in (swarm_curves, tuning_curves)]
     return PublishedComparison(pd.DataFrame(runs).astype({"mape": float, "r2": float}), *curves)

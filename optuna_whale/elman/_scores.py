@@ -34,3 +34,45 @@ def scores(truth: np.ndarray, forecast: np.ndarray) -> dict[str, Any]:
 def fitness(metric: str, truth: np.ndarray, forecast: np.ndarray) -> float:
     score = scores(truth, forecast)["rmse" if metric == "mse" else metric]
     return np.nan if score is None else score**2 if metric == "mse" else score
+
+
+class Tally:
+    """One forecaster's test errors, summed by lead and series, and kept whole at the last lead."""
+
+    def __init__(self, leads: list[int], series: int) -> None:
+        self._leads, self._sums = leads, np.zeros((4, len(leads), series))
+        self._last: list[np.ndarray] = []
+
+    def add(self, lead: int, series: np.ndarray, truth: np.ndarray, values: np.ndarray) -> None:
+        """`values` has the forecast first, and then quantiles in order."""
+        errors = np.abs(values[:, 0] - truth)
+        inside = (values[:, 1] <= truth) & (truth <= values[:, -1])
+        for sums, terms in zip(self._sums, (None, errors**2, errors, inside), strict=True):
+            sums[lead - self._leads[0]] += np.bincount(series, terms, sums.shape[1])
+        if lead == self._leads[-1]:
+            self._last.append(np.column_stack([series, truth, values]))
+
+    @property
+    def rows(self) -> np.ndarray:
+        """At the last lead: the series, the truth and the values."""
+        return np.vstack(self._last)
+
+    def at_last_lead(self) -> dict[str, Any]:
+        return scores(*self.rows.T[1:3])
+
+    def each_series_at_last_lead(self) -> dict[int, dict[str, Any]]:
+        rows = self.rows
+        places, firsts = np.unique(rows[:, 0].astype(int), return_index=True)
+        parts = np.split(rows, firsts[1:])
+        return {int(i): scores(*part.T[1:3]) for i, part in zip(places, parts, strict=True)}
+
+    def by_lead(self) -> dict[str, Any]:
+        return _means(self._sums.sum(axis=2))
+
+    def over_all_leads(self, series: int | slice = slice(None)) -> dict[str, Any]:
+        return _means(self._sums[..., series].reshape(4, -1).sum(axis=1))
+
+
+def _means(sums: np.ndarray) -> dict[str, Any]:
+    squares, sizes, inside = sums[1:] / sums[0]
+    return {"rmse": np.sqrt(squares).tolist(), "mae": sizes.tolist(), "coverage": inside.tolist()}

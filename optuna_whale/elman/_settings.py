@@ -99,7 +99,7 @@ class FinalSettings:
     test_size: float = option(0.2, "the last share of rows, which is held out")
     ensemble: int | None = option(None, "average this many of the best trials' networks", least=1)
     quantiles: tuple[float, ...] | bool = option(
-        (), "also forecast these quantiles; alone it means 0.1,0.5,0.9", parse=numbers
+        (), "these quantiles, also for each row; alone it means 0.1,0.5,0.9", parse=numbers
     )
     baseline: bool = option(True, "score the simple baselines too")
     retrain_every: int | None = option(
@@ -116,6 +116,11 @@ class FinalSettings:
         for level in levels:
             require_number("Each of quantiles", level, 0, 1, ends=False)
         object.__setattr__(self, "quantiles", tuple(sorted(set(levels))))
+
+    @property
+    def levels(self) -> tuple[float, ...]:
+        assert isinstance(self.quantiles, tuple)
+        return self.quantiles
 
 
 ENSEMBLE = {"default": 10, "published": 1}

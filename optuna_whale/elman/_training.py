@@ -2,98 +2,84 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from optuna_whale._data.series import Series
 from optuna_whale._swarm.minimize import minimize
 from optuna_whale.elman import _tuning
-from optuna_whale.elman._frontend import Design, Frontend
-from optuna_whale.elman._layout import Layout
 from optuna_whale.elman._network import Network
-from optuna_whale.elman._scores import fitness, percentage_weights
-from optuna_whale.elman._settings import ElmanSettings
+from optuna_whale.elman._scores import fitness
+from optuna_whale.elman._training_set import TrainingSet
 from optuna_whale.elman._tuning import Task
 
-# Steps that a network runs before the first one that counts, to warm its context.
-CONTEXT_STEPS = 64
-# The default recipe's swarm sees only the latest steps, which keeps its cost fixed.
-_SWARM_STEPS = 2000
+# The default recipe's swarm sees only the latest rows, which keeps its cost fixed.
+_SWARM_ROWS = 2000
 
 
 @dataclass(frozen=True)
-class Lesson:
-    """A series, of which the steps from `first` to `end` are learned, and any later ones judged."""
+class Tuned:
+    """What a trial has found, and all that it takes to train its network on other rows.
 
-    series: Series
-    frontend: Frontend
-    design: Design
-    taught: np.ndarray
-    first: int
-    end: int
-    settings: ElmanSettings
+    Attributes:
+        share: How much of the network's output the validation rows bore out.
+        start: The first weights, if the study searched for them.
+    """
+
+    structure: dict[str, Any]
+    seed: int
+    optimizer: str
+    rounds: int
+    share: float
+    start: list[float] | None = None
+
+
+@dataclass(frozen=True)
+class Member:
+    """`tuned` is None in a model of format 1."""
+
+    network: Network
+    lags: int
+    vector: np.ndarray
+    tuned: Tuned | None
 
     @classmethod
-    def of(
-        cls,
-        series: Series,
-        layout: Layout,
-        span: tuple[int, int],
-        lags: int,
-        power: float,
-        settings: ElmanSettings,
-    ) -> Lesson:
-        first, end = max(span[0], layout.warm_up), span[1]
-        taught = ~np.isnan(series.target)
-        taught[:first] = taught[end:] = False
-        if not taught.any():
-            raise ValueError(f"The target is missing in every step from {first} to {end}.")
-        frontend, design = Frontend.fit(
-            layout,
-            series,
-            taught,
-            lags=lags,
-            power=power,
-            limit=settings.outlier_limit,
-            published=settings.recipe == "published",
-        )
-        return cls(series, frontend, design, taught, first, end, settings)
-
-    def task(self, x: np.ndarray) -> Task:
-        steps, limit = slice(self.first, self.end), self.settings.outlier_limit
-        target, weight = self.series.target[steps], self.taught[steps].astype(float)
-        y = np.nan_to_num(self.design.wanted(self.series.target)[steps]).clip(-limit, limit)
-        if self.settings.metric == "mape" and (percents := percentage_weights(target)).any():
-            weight = percents * (weight.sum() / percents.sum())
-        median = None if self.settings.metric == "mse" else np.array([0.5])
-        return Task(x[steps], y, weight, median)
+    def train(cls, tuned: Tuned, data: TrainingSet) -> Member:
+        training = Training(data, tuned.structure, tuned.seed)
+        training.optimizer, vector = tuned.optimizer, np.zeros(training.network.size)
+        if tuned.share:
+            start = training.swarm().x if tuned.start is None else np.array(tuned.start)
+            vector = training.tuned(start, tuned.rounds).copy()
+        weights = training.network.unpack(vector)
+        weights.V[:] *= tuned.share
+        weights.c[:] *= tuned.share
+        return cls(training.network, tuned.structure["lags"], vector, tuned)
 
 
 class Training:
-    """A structure, ready to be trained on a lesson."""
+    """A structure, ready to be trained."""
 
-    def __init__(self, lesson: Lesson, structure: dict[str, Any], seed: int) -> None:
-        self._lesson, self._structure, self._seed = lesson, structure, seed
-        self.x = lesson.design.inputs(structure["lags"])
-        self.network = Network(self.x.shape[1], structure["hidden"], str(lesson.settings.context))
-        self.task = lesson.task(self.x)
-        self.optimizer = _tuning.choose_optimizer(
-            lesson.settings.optimizer, self.network, self.task
+    def __init__(self, data: TrainingSet, structure: dict[str, Any], seed: int) -> None:
+        self._data, self._structure, self._seed = data, structure, seed
+        self.task = data.task(structure["lags"])
+        self.network = Network(
+            self.task.x.shape[1], structure["hidden"], str(data.settings.context)
         )
+        self.optimizer = _tuning.choose_optimizer(data.settings.optimizer, self.network, self.task)
 
     def swarm(self, algorithm: str = "gswoa") -> Any:
         """The result of `minimize` over the first weights, by training loss."""
-        settings, bound = self._lesson.settings, self._structure["bound"]
+        settings, bound = self._data.settings, self._structure["bound"]
         published = settings.recipe == "published"
-        task = self.task if published else self.task[-_SWARM_STEPS:]
+        task = self.task if published else self.task[-_SWARM_ROWS:]
+        x = task.x.astype(float)
 
         def losses(pod: np.ndarray) -> np.ndarray:
             if settings.polish_rounds:
                 pod = np.array([self.tuned(whale, settings.polish_rounds, task) for whale in pod])
-            return task.losses(self.network.forward_pod(pod, task.x))
+            return task.losses(self.network.forward_pod(pod, x))
 
         return minimize(
             losses,
@@ -114,14 +100,37 @@ class Training:
     def tuned(self, start: np.ndarray, rounds: int, task: Task | None = None) -> np.ndarray:
         return _tuning.after_rounds(self._rounds(start, task or self.task), start, rounds)
 
-    def validated(self, start: np.ndarray) -> tuple[np.ndarray, list[float]]:
-        """Tune until the later steps stop gaining; returns the weights and the scores so far."""
-        lesson = self._lesson
-        warm, judged = max(lesson.end - CONTEXT_STEPS, 0), slice(lesson.end, None)
+    def validated(
+        self, start: np.ndarray, report: Callable[[int, float], None] = lambda *_: None
+    ) -> tuple[np.ndarray, list[float], Tuned]:
+        """Tune until the validation rows stop gaining; returns the weights and the scores so far.
+
+        `report` is told each round and the best score up to it.
+        """
+        held, metric = self._data.validation, self._data.settings.metric
+        assert held is not None
+        x, wanted = held.design.inputs(self._structure["lags"]), held.design.wanted[held.counted]
+        # What an error in the output costs in the target's units.
+        slope = np.diff(held.design.forecast(np.array([0, 0.1]))).ravel() / held.sizes
+        cost = slope[held.counted] ** 2
+        scores: list[float] = []
+        shares: list[float] = []
 
         def judge(vector: np.ndarray) -> float:
-            outputs = self.network.forward(vector, self.x[warm:])[lesson.end - warm :]
-            forecast = lesson.design.forecast(outputs, judged)[:, 0]
-            return fitness(lesson.settings.metric, lesson.series.target[judged], forecast)
+            outputs, share = self.network.forward(vector, x, held.fresh), 1.0
+            if self._data.pipeline.spec.kind == "profiles":
+                own = outputs[held.counted, 0]
+                share = float(np.clip((cost * own) @ wanted / ((cost * own) @ own or 1), 0, 1))
+            forecast = held.design.forecast(share * outputs)[:, 0]
+            scores.append(fitness(metric, held.truth / held.sizes, forecast / held.sizes))
+            shares.append(share)
+            report(len(scores) - 1, min(scores))
+            return scores[-1]
 
-        return _tuning.until_stale(self._rounds(start, self.task), start, judge)
+        vector, curve = _tuning.until_stale(self._rounds(start, self.task), start, judge)
+        rounds = len(curve) - 1
+        return (
+            vector,
+            curve,
+            Tuned(self._structure, self._seed, self.optimizer, rounds, shares[rounds]),
+        )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count, islice
 
 import numpy as np
@@ -27,15 +27,17 @@ class Task:
     Attributes:
         weight: How much each step's error counts; 0 where there is no target.
         levels: The quantiles to learn by pinball loss, or None for squared error.
+        overlap: How many rows tell as much as one that is independent of the others.
     """
 
     x: np.ndarray
     y: np.ndarray
     weight: np.ndarray
     levels: np.ndarray | None = None
+    overlap: float = 1.0
 
-    def __getitem__(self, steps: slice) -> Task:
-        return Task(self.x[steps], self.y[steps], self.weight[steps], self.levels)
+    def __getitem__(self, steps: slice | np.ndarray) -> Task:
+        return Task(self.x[steps], self.y[steps], self.weight[steps], self.levels, self.overlap)
 
     def losses(self, outputs: np.ndarray) -> np.ndarray:
         """The mean loss of each column of `outputs`."""
@@ -55,6 +57,7 @@ def levenberg_marquardt(
 ) -> Iterator[np.ndarray]:
     """Minimises the sum of squared errors plus decay × the sum of squared weights."""
     root, damping = np.sqrt(task.weight), 0.1 * task.weight.sum()
+    decay, task = decay * task.overlap, replace(task, x=task.x.astype(float))
 
     def cost(v: np.ndarray) -> tuple[float, np.ndarray]:
         residual = root * (network.forward(v, task.x)[:, 0] - task.y)
@@ -86,8 +89,8 @@ def adam(
     """The same objective, by truncated backpropagation. Yields a running mean of the weights."""
     rng, steps = np.random.default_rng(seed), len(task.y)
     stretch = min(_STRETCH, steps)
-    updates = int(np.clip(steps // (_LANES * stretch), 15, 200))
-    shrink, memory = 2 * decay / task.weight.sum(), 1 - 1 / updates
+    updates = int(np.clip(steps / task.overlap // (_LANES * stretch), 15, 200))
+    shrink, memory = 2 * decay * task.overlap / task.weight.sum(), 1 - 1 / updates
     # Each stretch starts from the state that was last computed just before it.
     before = np.zeros((steps + 1, network.hidden))
     m, v, mean = np.zeros_like(vector), np.zeros_like(vector), np.zeros_like(vector)
@@ -95,7 +98,7 @@ def adam(
         firsts = rng.integers(1 - stretch, steps, size=_LANES).clip(0, steps - stretch)
         rows = firsts + np.arange(stretch)[:, None]
         g, before[rows + 1] = network.gradient(
-            vector, task.x[rows], before[firsts], task.slope(rows.ravel())
+            vector, task.x[rows].astype(float), before[firsts], task.slope(rows.ravel())
         )
         g += shrink * vector
         m, v = 0.9 * m + 0.1 * g, 0.99 * v + 0.01 * g * g

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from optuna_whale._search.compare import Comparison
-    from optuna_whale._search.results import Confusion
+    from optuna_whale._search.results import Confusion, LeadScores
 
 # The latest test steps that a page draws; more would slow it and show nothing more.
 _MOST_DRAWN = 2000
@@ -63,6 +63,10 @@ def plot_confusion(confusion: Confusion) -> go.Figure:
 
 def plot_forecast(test: pd.DataFrame, target: str) -> list[go.Figure]:
     """The forecast with its interval, and the residuals. `test` is the table in test.csv."""
+    of = ""
+    if "series" in test:
+        name = test["series"].mode()[0]
+        test, of = test[test["series"] == name], f" of series {name}"
     shown = test.tail(_MOST_DRAWN)
     time, quantiles = shown["time"], [name for name in shown if name.startswith("q")]
     traces = []
@@ -80,6 +84,23 @@ def plot_forecast(test: pd.DataFrame, target: str) -> list[go.Figure]:
         x=time, y=shown["actual"] - shown["forecast"], mode="markers", marker_size=4
     )
     return [
-        figure(f"Test forecast{part}", "time", target, *traces),
+        figure(f"Test forecast{of}{part}", "time", target, *traces),
         figure("Residuals", "time", "actual − forecast", errors),
+    ]
+
+
+def plot_by_lead(scores: LeadScores, target: str) -> list[go.Figure]:
+    """The test error and the interval's coverage at each lead, beside the baselines'."""
+    rows = {"tuned model": scores["test"], **scores["baselines"]}
+
+    def lines(score: str) -> list[go.Scatter]:
+        return [
+            go.Scatter(x=scores["leads"], y=row[score], name=name, mode="lines")
+            for name, row in rows.items()
+        ]
+
+    covered = figure("Interval coverage by lead", "lead", "share of test rows", *lines("coverage"))
+    return [
+        figure("Test error by lead", "lead", f"RMSE of {target}", *lines("rmse")),
+        covered.update_yaxes(tickformat=".0%"),
     ]

@@ -96,7 +96,7 @@ def test_a_saved_model_forecasts_alike_and_past_the_last_row(load, tmp_path):
 def test_arrays_work_and_the_cycle_is_found_without_dates(load):
     X, y = load[["temperature", "wind"]].to_numpy(), load["load"].to_numpy()
     model = regressor(target=None).fit(X, y)
-    assert model.model_.frontend.layout.season in (23, 24, 25)
+    assert model.model_.spec.season in (23, 24, 25)
     assert model.score(X, y) > 0.9
     assert regressor(target=None, horizon=0).fit(X, y).predict(X[:3]).shape == (3,)
 
