@@ -54,12 +54,18 @@ class Checkpoints:
         steps: The checkpoints' steps. For instances they are the counts.
         summary: What an objective returns of its curve, one of `_SUMMARIES`.
         instances: If steps are instances that come in any order, each one's usual loss.
+        layout: The steps that every complete curve has, if they share them.
     """
 
     counts: np.ndarray
     steps: np.ndarray
     summary: str
-    instances: LearningCurve | None
+    instances: LearningCurve | None = None
+    layout: bytes | None = None
+
+    def suits(self, curve: LearningCurve) -> bool:
+        """A curve that skips some of the shared steps shows them to be instances."""
+        return self.layout is None or self.layout.startswith(curve.layout)
 
     def reached(self, curve: LearningCurve) -> int:
         """The last checkpoint that a curve has come to, or else the first."""
@@ -90,10 +96,11 @@ def choose_checkpoints(
     """From the curves that were completed, with their final losses, and those that were not."""
     # Two curves must reach each checkpoint, or it has no scale.
     model = sorted(complete or partial, key=lambda curve: curve.steps[-1])[-2:][0]
-    alike = complete and all(curve.layout == model.layout for curve in complete)
-    if alike and not all(model.layout.startswith(curve.layout) for curve in partial):
-        return _checkpoints(model.layout, "mean", tuple(complete[:_REFERENCE_CURVES]))
-    return _checkpoints(model.layout, _summary(complete, finals), ())
+    alike = {curve.layout for curve in complete} == {model.layout}
+    found = _checkpoints(model.layout, alike, _summary(complete, finals), ())
+    if all(map(found.suits, partial)):
+        return found
+    return _checkpoints(model.layout, alike, "mean", tuple(complete[:_REFERENCE_CURVES]))
 
 
 def _summary(curves: Sequence[LearningCurve], finals: np.ndarray) -> str:
@@ -107,12 +114,14 @@ def _summary(curves: Sequence[LearningCurve], finals: np.ndarray) -> str:
 
 
 @lru_cache(maxsize=16)
-def _checkpoints(layout: bytes, summary: str, references: tuple[LearningCurve, ...]) -> Checkpoints:
+def _checkpoints(
+    layout: bytes, alike: bool, summary: str, references: tuple[LearningCurve, ...]
+) -> Checkpoints:
     steps = np.frombuffer(layout)
     stages = min(int(np.log(len(steps)) / np.log(_GROWTH)) + 2, _MOST_CHECKPOINTS)
     counts = np.unique(np.geomspace(1, len(steps), stages).round().astype(int))
     if not references:
-        return Checkpoints(counts, steps[counts - 1], summary, None)
+        return Checkpoints(counts, steps[counts - 1], summary, layout=layout if alike else None)
     table = np.array([np.interp(steps, curve.steps, curve.losses) for curve in references])
     # The median of each curve is taken out, so that only the instances' own differences are left.
     usual = np.median(table - np.median(table, axis=1, keepdims=True), axis=0)

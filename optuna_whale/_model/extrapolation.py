@@ -19,7 +19,7 @@ from optuna_whale._model.features import Features
 from optuna_whale._model.gaussian_process import GaussianProcess, Kernel, TrainingSet
 from optuna_whale._model.grid import Grid, clipped
 from optuna_whale._model.local_subset import last_refit
-from optuna_whale._model.observations import Observations
+from optuna_whale._model.observations import Observations, State
 
 # The rows that are learned from. The models' cost grows with the cube of their sum.
 _LATEST_COMPLETE, _BEST_COMPLETE, _LATEST_PRUNED = 28, 8, 36
@@ -156,6 +156,8 @@ class CurveModel:
     def __init__(
         self, observations: Observations, grid: Grid, running: Sequence[LearningCurve] = ()
     ) -> None:
+        self._finals = observations.losses[observations.complete, 0]
+        self._leader = observations.losses[observations.eligible, 0].min(initial=np.inf)
         self._observations = rows = observations[observations.has_curve]
         complete, pruned = _rows_to_learn_from(rows)
         finals = clipped(rows.losses[complete, 0], -1e150, 1e150)
@@ -200,9 +202,12 @@ class CurveModel:
         forecast, pruned = rows.forecast.copy(), rows.pruned
         if not pruned.any():
             return rows
+        if len(self._finals) and not self._observations.complete.any():
+            # Only the trials that were about to be pruned have reported anything.
+            return replace(rows, state=np.where(pruned, State.FAILED.value, rows.state))
         median, upper = self.forecast(rows.curves[pruned], rows.positions[pruned]).T
         deviation = upper - median
-        if len(finals := self._observations.losses[self._observations.complete, 0]):
+        if len(finals := self._finals):
             best = finals.min()
             median = np.maximum(median, best if pruner_learns else np.quantile(finals, _BEHIND))
             if not pruner_learns:
@@ -219,8 +224,10 @@ class CurveModel:
             own = levels[reached == stage, stage]
             peers = np.append(others[their_last >= stage, stage], own)
             scores[reached == stage] = (peers[:, None] <= own).mean(axis=0)
-        worst = rows.losses[rows.complete, 0].max() if rows.complete.any() else 0.0
-        return worst + (abs(worst) or 1) * np.column_stack([scores, scores + 0.1])
+        finals = self._finals if len(self._finals) else np.zeros(1)
+        return finals.max() + (np.ptp(finals) or abs(finals[0]) or 1) * np.column_stack(
+            [scores, scores + 0.1]
+        )
 
     def is_hopeless(self, curve: LearningCurve, position: np.ndarray, spent: float) -> bool:
         """Whether a new evaluation is a better use of this one's remaining steps.
@@ -229,13 +236,13 @@ class CurveModel:
         """
         rows, stage = self._observations, self.checkpoints.reached(curve)
         counts = self.checkpoints.counts
-        if not self.fitted or not rows.eligible.any() or stage == len(counts) - 1:
+        if not self.fitted or self._leader == np.inf or stage == len(counts) - 1:
             return False
         if not self._stages[-2].informative:
             return False
         model, levels = self._stages[stage], self.checkpoints.levels(curve)[None, _pair(stage)]
         mean, deviation = model.predict(levels, self._features(position[None]))
-        leader = self._scale.scores(rows.losses[rows.eligible, 0].min())
+        leader = self._scale.scores(self._leader)
         chance = stdtr(model.degrees, (leader - mean[0]) / deviation[0])
         streak = len(rows) - 1 - rows.complete.nonzero()[0][-1]
         left = (counts[-1] - counts[stage]) / spent

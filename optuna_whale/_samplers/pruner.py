@@ -10,6 +10,7 @@ from optuna import Study
 from optuna.pruners import BasePruner
 from optuna.trial import FrozenTrial
 
+from optuna_whale._model.curves import LearningCurve
 from optuna_whale._model.extrapolation import CurveModel
 from optuna_whale._model.penalties import with_penalties_failed
 from optuna_whale._model.threads import one_blas_thread
@@ -59,6 +60,8 @@ class WhalePruner(StudyReader, BasePruner):
     def _forget(self) -> None:
         super()._forget()
         self._verdicts: dict[TrialKey, _Verdict] = {}
+        self._model: CurveModel | None = None
+        self._modelled: object = None
 
     def prune(self, study: Study, trial: FrozenTrial) -> bool:
         """Whether to stop `trial` now. Optuna calls this from ``trial.should_prune()``."""
@@ -76,19 +79,31 @@ class WhalePruner(StudyReader, BasePruner):
             return verdict.stop
 
     def _judge(self, history: History, trial: FrozenTrial) -> _Verdict:
-        observations, curve = history.finished()[0], history.curve(trial)
+        curve = history.curve(trial)
         assert curve is not None
         count = len(curve.reported)
-        if not history.space.names or (observations.complete & observations.has_curve).sum() < 2:
-            return _Verdict(False, math.inf, _REREADING * count)
         with one_blas_thread():
-            model = CurveModel(with_penalties_failed(observations), history.space.grid, [curve])
+            model = self._model_of(history, curve)
+            if model is None:
+                return _Verdict(False, math.inf, _REREADING * count)
             stop = model.is_hopeless(curve, history.position(trial, trial.params), history.reports)
         checkpoints = model.checkpoints
         following = [*checkpoints.steps, math.inf][checkpoints.reached(curve) + 1]
         if checkpoints.instances is not None:
             return _Verdict(stop, math.inf, following)
         return _Verdict(stop, following, math.inf if model.fitted else _REREADING * count)
+
+    def _model_of(self, history: History, curve: LearningCurve) -> CurveModel | None:
+        """It is kept until another trial finishes."""
+        rows, grid = history.finished()[0], history.space.grid
+        key = history, history.space, len(rows), history.reports
+        if key != self._modelled:
+            rows, self._modelled = with_penalties_failed(rows), key
+            enough = len(grid) and (rows.complete & rows.has_curve).sum() > 1
+            self._model = CurveModel(rows, grid) if enough else None
+        if self._model is None or self._model.checkpoints.suits(curve):
+            return self._model
+        return CurveModel(with_penalties_failed(rows), grid, [curve])
 
 
 def _has_diverged(history: History, trial: FrozenTrial) -> bool:

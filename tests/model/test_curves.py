@@ -27,7 +27,7 @@ def test_a_level_is_the_same_however_much_more_is_reported(losses, kept):
     counts, losses = np.array([1, 2, 4, 9, 20]), np.array(losses)
     whole, start = (LearningCurve(np.arange(len(x)) + 1.0, x) for x in (losses, losses[:kept]))
     for summary in ("latest", "lowest", "mean"):
-        checkpoints = Checkpoints(counts, counts, summary, None)
+        checkpoints = Checkpoints(counts, counts, summary)
         known = checkpoints.reached(start) + 1
         assert np.array_equal(checkpoints.levels(start)[:known], checkpoints.levels(whole)[:known])
 

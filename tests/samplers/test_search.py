@@ -125,13 +125,14 @@ def test_an_optimum_at_the_edge_of_failure_is_approached_from_the_safe_side(samp
     assert np.mean([t.state == TrialState.FAIL for t in study.trials[30:]]) < 0.35
 
 
-def test_a_pruned_trial_never_leads(sampler):
+@pytest.mark.parametrize("offset", [0, 1000])
+def test_a_pruned_trial_never_leads(sampler, offset):
     def objective(trial):
         x = trial.suggest_float("x", 0, 1)
         if x > 0.4:
             trial.report(-100, 0)
             raise optuna.TrialPruned
-        return abs(x - 0.2)
+        return abs(x - 0.2) + offset
 
     late = run(objective, sampler(n_trials=64), 64).trials[32:]
     # Six random trials in ten would be pruned, and nearly all if the reported value led.
