@@ -2,6 +2,7 @@
 
 import numpy as np
 import optuna
+import pandas as pd
 import pytest
 from sklearn.metrics import r2_score
 from sklearn.model_selection import TimeSeriesSplit, cross_val_score
@@ -62,14 +63,17 @@ def test_the_fitted_rows_can_be_predicted_without_their_target(form):
 @pytest.mark.parametrize("gap", [0, 7])
 @pytest.mark.parametrize("form", FORMS)
 def test_a_fold_is_forecast_as_within_the_whole_series_once_it_has_its_own_history(form, gap):
-    X, y, folds = FORMS[form], LOAD["load"], TimeSeriesSplit(2, test_size=250, gap=gap)
+    # A forecast remembers 42 cycles, and so a fold must be longer than that.
+    long = pd.concat([LOAD[:840]] * 5, ignore_index=True)
+    long["time"] = pd.date_range("2024-04-01", periods=len(long), freq="h")
+    y = long["load"] + np.random.default_rng(0).normal(0, 5, len(long))
+    X = long[["time", "wind"]] if form == "dated" else long[["wind"]].to_numpy()
+    folds = TimeSeriesSplit(2, test_size=1250, gap=gap)
     model, expected = WhaleElmanRegressor(horizon=6, **QUICK), []
-    # A dated series draws on up to six weeks, which a fold after a gap does not have.
-    rel = 0.05 if (form, gap) == ("dated", 7) else 1e-6
     for train, test in folds.split(X):
         fold = slice(test[0], test[-1] + 1)
         forecast = model.fit(X[: len(train)], y[train]).predict(X[fold], y[fold])
-        assert forecast[-30:] == pytest.approx(model.predict(X, y)[fold][-30:], rel=rel)
+        assert forecast[-30:] == pytest.approx(model.predict(X, y)[fold][-30:])
         expected.append(r2_score(y[fold][np.isfinite(forecast)], forecast[np.isfinite(forecast)]))
     assert cross_val_score(model, X, y, cv=folds, error_score="raise") == pytest.approx(expected)
 
