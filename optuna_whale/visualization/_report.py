@@ -26,6 +26,7 @@ from optuna_whale.visualization._completed import CompletedTrials
 from optuna_whale.visualization._diagnosis import diagnose
 
 _MOST_PARAMS_SHOWN = 20
+_MOST_SERIES_SHOWN = 50
 
 
 def write_report(folder: str | os.PathLike[str], *, storage: str | None = None) -> Path:
@@ -63,9 +64,18 @@ def _outcome(folder: Path, study: optuna.Study, result: RunResult | None) -> Ite
     yield page.heading("Test scores") + page.table(result.score_table)
     if result.confusion is not None:
         yield page.figures([results.plot_confusion(result.confusion)])
-    if result.target is not None:
-        for drawn in results.plot_forecast(pd.read_csv(folder / "test.csv"), result.target):
-            yield page.figures([drawn])
+    if result.target is None:
+        return
+    if result.by_lead and len(result.by_lead["leads"]) > 1:
+        yield page.figures(results.plot_by_lead(result.by_lead, result.target))
+    test = pd.read_csv(folder / "test.csv", converters={"series": str})
+    for drawn in results.plot_forecast(test, result.target):
+        yield page.figures([drawn])
+    if result.by_series:
+        yield page.heading("Each series, over all leads")
+        yield page.table(result.series_table.head(_MOST_SERIES_SHOWN))
+        if len(result.by_series) > _MOST_SERIES_SHOWN:
+            yield page.paragraphs(["These are the worst; result.json has the scores of all."])
 
 
 def _search(study: optuna.Study) -> Iterator[str]:
