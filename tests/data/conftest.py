@@ -1,7 +1,7 @@
 import pytest
 
 from optuna_whale._data.read_recordings import read_recordings
-from optuna_whale._data.read_series import as_table, read_series
+from optuna_whale._data.read_series import as_table, read_panel
 from optuna_whale._data.settings import RecordingSettings, SeriesSettings
 from optuna_whale._data.time_columns import Conventions
 
@@ -16,7 +16,7 @@ def series_of(tmp_path_factory):
             path.write_bytes(source.encode() if isinstance(source, str) else source)
             source = path
         table, settings = as_table(source, None, SeriesSettings(**{"target": "load"} | options))
-        return read_series(table, settings, Conventions())
+        return read_panel(table, settings, Conventions()).series[0]
 
     return read
 
