@@ -150,7 +150,9 @@ class Bench:
                         name, problems, budget, partial(GSWhaleSampler, mode=mode, **options)
                     )
                     rows[-1][column] = with_interval(win_rate, pairs)
-        with mock.patch.object(pod, "FirstDesign", partial(FirstDesign, centred=False)):
+        with mock.patch.object(
+            pod, "FirstDesign", lambda *given, centred: FirstDesign(*given, False)
+        ):
             pairs = self.pairs("gswhale-no-centre", problems, budget, GSWhaleSampler)
         rows.append(
             {"Removed": "the centre trial", "With the model": with_interval(win_rate, pairs)}

@@ -10,6 +10,7 @@ from optuna_whale._model.gaussian_process import GaussianProcess, TrainingSet, d
 from optuna_whale._model.grid import Grid, clipped
 from optuna_whale._model.hypervolume import HypervolumeGain
 from optuna_whale._model.local_subset import LocalSubset
+from optuna_whale._model.sources import Hints
 from optuna_whale._model.warps import Targets, Warp, constraint_warps, objective_warps
 
 # A surrogate grows too sure of itself as trials crowd together, so its deviations are enlarged by
@@ -45,11 +46,15 @@ class Acquisition:
         subset: LocalSubset,
         pending: np.ndarray,
         forecast: np.ndarray,
+        hints: Hints | None = None,
     ) -> None:
         self._forecast = forecast
         self.observations = observations = subset.observations
         seen = np.concatenate([observations.positions, pending])
-        self._subset, self._features = subset, Features(grid, seen, subset.centre, subset.zoom)
+        if hints is not None:
+            hints.heed(observations[: subset.fitted_rows])
+        self._subset = subset
+        self._features = Features(grid, seen, subset.centre, subset.zoom, hints)
         self._inputs = self._features(observations.positions)
         self._pending = self._features(pending) if len(pending) else None
         if self._pending is not None:

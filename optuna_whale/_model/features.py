@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 
 from optuna_whale._model.grid import Grid, clipped
@@ -14,11 +16,20 @@ _MOST_CHOICES = 32
 
 
 class Features:
-    """Numbers are centred and magnified by `zoom`; each category gets an indicator."""
+    """Numbers are centred and magnified by `zoom`; each category gets an indicator.
+
+    `hints` gives further main effects.
+    """
 
     def __init__(
-        self, grid: Grid, seen: np.ndarray, centre: float | np.ndarray = 0.5, zoom: float = 1.0
+        self,
+        grid: Grid,
+        seen: np.ndarray,
+        centre: float | np.ndarray = 0.5,
+        zoom: float = 1.0,
+        hints: Callable[[np.ndarray], np.ndarray] | None = None,
     ) -> None:
+        self._hints = hints
         middles = list((centre + np.zeros(len(grid)))[:, None])
         self._crowded = np.flatnonzero(grid.categorical & (grid.levels > _MOST_CHOICES))
         for j in np.flatnonzero(grid.categorical):
@@ -50,5 +61,7 @@ class Features:
         near = clipped(features, -_TREND_REACH, _TREND_REACH)
         numbers = near[:, self._numbers] if self._any_indicator else near
         # These factors give a slope and a curve about the same variance over a range.
-        effects = np.concatenate([2 * self._norm * near, 6 * self._norm * numbers**2], axis=1)
-        return features, effects
+        effects = [2 * self._norm * near, 6 * self._norm * numbers**2]
+        if self._hints is not None:
+            effects.append(self._hints(positions))
+        return features, np.concatenate(effects, axis=1)

@@ -201,6 +201,9 @@ class GaussianProcess:
         covariance += effects @ self._effects.T
         return covariance
 
+    def mean(self, features: np.ndarray, effects: np.ndarray) -> np.ndarray:
+        return self._covariance(features, effects) @ (self._white @ self._root)
+
     def predict(self, features: np.ndarray, effects: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The mean and deviation of the noiseless value."""
         white = self._covariance(features, effects) @ self._root.T

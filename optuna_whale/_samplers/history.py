@@ -162,5 +162,10 @@ class History:
     def dependent_grids(self) -> list[DependentGrid]:
         return self._ranges.dependent_grids(self._trials, self._rows.positions)
 
+    def enqueued_before(self, trial: FrozenTrial) -> int:
+        return sum(
+            t.number < trial.number and bool(storage.enqueued_params(t)) for t in self._trials
+        )
+
     def latest_params(self) -> dict[str, object]:
         return next((t.params for t in reversed(self._trials) if t.params), {})

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import secrets
 import zlib
 from collections.abc import Callable, Mapping, Sequence
@@ -22,6 +23,7 @@ from optuna_whale._samplers.history import History
 from optuna_whale._samplers.pruner import WhalePruner
 from optuna_whale._samplers.ranges import differs
 from optuna_whale._samplers.reader import StudyReader, TrialKey, remember, trial_key
+from optuna_whale._samplers.sources import SourceStudies
 from optuna_whale._samplers.space import Space
 from optuna_whale._swarm.guided import propose
 from optuna_whale._swarm.moves import Move
@@ -30,6 +32,8 @@ from optuna_whale._swarm.settings import Strategy
 from optuna_whale._swarm.starts import FirstDesign, start
 from optuna_whale._swarm.unguided import next_position
 
+# With source studies a shorter first design is enough.
+_HINTED_STARTUP = 4
 # Arguments of TPESampler for things that these samplers always do, or never need.
 _ALWAYS_SO = ("multivariate", "group", "constant_liar", "warn_independent_sampling")
 
@@ -41,6 +45,8 @@ class _Plan:
     space: Space
     position: np.ndarray
     floating: set[str]
+    #: A source study's settings, if this trial is to try them.
+    hinted: dict[str, Any]
 
 
 @lru_cache(maxsize=1024)
@@ -59,6 +65,7 @@ class PodSampler(StudyReader, BaseSampler):
         seed: int | None,
         annotate: bool,
         constraints_func: Callable[[FrozenTrial], Sequence[float]] | None,
+        source_studies: Sequence[Study] | None,
         **parts: Any,
     ) -> None:
         for name in _ALWAYS_SO:
@@ -72,9 +79,11 @@ class PodSampler(StudyReader, BaseSampler):
         require(usable, "constraints_func", constraints_func, "a function of a trial")
         self._n_trials, self._seed, self._annotate = n_trials, seed, annotate
         self._constraints_func = constraints_func
-        self._startup = (
-            self._strategy.population_size if n_startup_trials is None else n_startup_trials
-        )
+        self._sources = SourceStudies(() if source_studies is None else source_studies)
+        size = self._strategy.population_size
+        if self._sources and self._strategy.mode == "guided":
+            size = min(size, _HINTED_STARTUP)
+        self._startup = size if n_startup_trials is None else n_startup_trials
         self._entropy = secrets.randbits(64)
         self._forget()
 
@@ -133,7 +142,7 @@ class PodSampler(StudyReader, BaseSampler):
                 plan = self._plan(study, trial, self._read(study, trial), wanted, {})
         if param_name in plan.space.distributions:
             coordinate = plan.position[plan.space.names.index(param_name)]
-        else:
+        elif math.isnan(coordinate := Space(wanted).encode(plan.hinted)[0]):
             coordinate = self._start(study, trial, param_name)
         return Space(wanted).decode(np.array([coordinate]))[param_name]
 
@@ -159,6 +168,14 @@ class PodSampler(StudyReader, BaseSampler):
         batch, row = divmod(trial.number, size)
         return _start_column(self._study_seed(study), name, batch, size, self._strategy)[row]
 
+    def _hinted(self, history: History, trial: FrozenTrial) -> dict[str, Any]:
+        """The first trials that the user has not enqueued try the sources' best settings."""
+        params = self._sources.first_params
+        if not params or trial.number >= self._startup:
+            return {}
+        turn = trial.number - history.enqueued_before(trial)
+        return params[turn] if 0 <= turn < len(params) else {}
+
     def _plan(
         self,
         study: Study,
@@ -183,8 +200,12 @@ class PodSampler(StudyReader, BaseSampler):
         rng = np.random.default_rng([self._study_seed(study), trial.number])
         progress = open_ended_progress(trial.number, self._n_trials)
 
+        hinted = self._hinted(history, trial)
+
         def starting() -> np.ndarray:
-            return np.array([self._start(study, trial, name) for name in space.names])
+            drawn = [self._start(study, trial, name) for name in space.names]
+            known = space.encode({k: v for k, v in hinted.items() if k not in history.floating})
+            return np.where(np.isnan(known), drawn, np.clip(known, 0, 1))
 
         found = None
         if space.names and strategy.mode == "guided":
@@ -200,18 +221,25 @@ class PodSampler(StudyReader, BaseSampler):
                 isinstance(study.pruner, WhalePruner),
             )
             found = propose(
-                rng, candidates, FirstDesign(self._startup, starting), progress, strategy
+                rng,
+                candidates,
+                FirstDesign(self._startup, starting, centred=not hinted),
+                progress,
+                strategy,
+                self._sources.hints(space, history.floating),
             )
         elif space.names and trial.number >= self._startup:
             found = next_position(
                 rng, space.grid, observations, places, trial.number, progress, strategy
             )
         position, move = found or (starting(), Move.START)
+        if hinted and move == Move.START:
+            move = Move.SOURCE
         if strategy.mode == "guided" and len(space.names) > 1:
             # A trial may ask for one value and then load its data. Others must know the rest.
             storage.write_plan(study, trial, dict(zip(space.names, position.tolist(), strict=True)))
         self._label(study, trial, move.name.lower())
-        plan = _Plan(space, position, history.floating)
+        plan = _Plan(space, position, history.floating, hinted)
         remember(self._plans, trial_key(study, trial), plan)
         return plan
 

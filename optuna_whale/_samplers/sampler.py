@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from optuna import Study
 from optuna.trial import FrozenTrial
 
 from optuna_whale._options import checking_keywords, keywords
@@ -48,9 +49,11 @@ class GSWhaleSampler(PodSampler):
             equations, for one objective without constraints.
         population_size: The number of whales.
         n_trials: A hint for the schedule. A study may run past it.
-        n_startup_trials: The trials that come before any is learned from; by default one per whale.
+        n_startup_trials: The trials that come before any is learned from; by default one per whale,
+            and at most four with source studies.
         seed: Makes the study repeatable. Workers may share one.
         constraints_func: Gives a finished trial's constraint values, which are met at or below 0.
+        source_studies: Earlier studies, of any sampler, to take hints from. They are read at once.
         annotate: Whether to write each trial's generation, whale and move as user attributes.
         a_max: The convergence factor ``a`` at the start.
         spiral_probability: The chance of a spiral move.
@@ -89,6 +92,7 @@ class GSWhaleSampler(PodSampler):
         n_startup_trials: int | None = None,
         seed: int | None = None,
         constraints_func: Callable[[FrozenTrial], Sequence[float]] | None = None,
+        source_studies: Sequence[Study] | None = None,
         annotate: bool = True,
         a_max: float = 2.0,
         spiral_probability: float = 0.5,
@@ -130,9 +134,11 @@ class WhaleSampler(PodSampler):
             equations, for one objective without constraints.
         population_size: The number of whales.
         n_trials: A hint for the schedule. A study may run past it.
-        n_startup_trials: The trials that come before any is learned from; by default one per whale.
+        n_startup_trials: The trials that come before any is learned from; by default one per whale,
+            and at most four with source studies.
         seed: Makes the study repeatable. Workers may share one.
         constraints_func: Gives a finished trial's constraint values, which are met at or below 0.
+        source_studies: Earlier studies, of any sampler, to take hints from. They are read at once.
         annotate: Whether to write each trial's generation, whale and move as user attributes.
         a_max: The convergence factor ``a`` at the start.
         spiral_probability: The chance of a spiral move.
@@ -171,6 +177,7 @@ class WhaleSampler(PodSampler):
         n_startup_trials: int | None = None,
         seed: int | None = None,
         constraints_func: Callable[[FrozenTrial], Sequence[float]] | None = None,
+        source_studies: Sequence[Study] | None = None,
         annotate: bool = True,
         a_max: float = 2.0,
         spiral_probability: float = 0.5,

@@ -51,7 +51,7 @@ def _without_equals(distribution: BaseDistribution) -> BaseDistribution:
 def _number(distribution: BaseDistribution, value: Any) -> float:
     try:
         return distribution.to_internal_repr(value)
-    except ValueError:
+    except (TypeError, ValueError):
         # A value from other days: a choice that is gone, or zero on what is now a log scale.
         return math.nan
 
@@ -75,6 +75,15 @@ class Space:
         self._coded = {name: _without_equals(d) for name, d in self.distributions.items()}
         self.grid = Grid([axis_of(d) for d in self._coded.values()])
         self._margin = _MARGIN * ~self.grid.stepped
+
+    def choices(self, name: str) -> Sequence[Any]:
+        distribution = self._coded[name]
+        assert isinstance(distribution, CategoricalDistribution)
+        return distribution.choices
+
+    def number(self, name: str, value: Any) -> float:
+        """What the grid knows a value by, or NaN."""
+        return _number(self._coded[name], value)
 
     def encode(self, params: Mapping[str, Any]) -> np.ndarray:
         """The position of `params`, with NaN for the names that it lacks."""

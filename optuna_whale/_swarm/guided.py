@@ -13,6 +13,7 @@ from optuna_whale._model.local_subset import LocalSubset, choose_subset
 from optuna_whale._model.observations import Observations
 from optuna_whale._model.replicates import Replicates
 from optuna_whale._model.restarts import since_restart
+from optuna_whale._model.sources import Hints
 from optuna_whale._model.threads import one_blas_thread
 from optuna_whale._model.warps import LogWarp
 from optuna_whale._swarm.moves import Move, Pod, bounce, inherit_choices, swim
@@ -41,6 +42,7 @@ def propose(
     design: FirstDesign,
     progress: float,
     strategy: Strategy,
+    hints: Hints | None = None,
 ) -> tuple[np.ndarray, Move]:
     """The next position to evaluate. It comes from `design` while too little is known."""
     observations = candidates.observations
@@ -53,7 +55,7 @@ def propose(
     placed, enough = len(known) + len(candidates.pending), min(design.size, _FEWEST_TO_MODEL)
     if placed >= design.size and len(known) >= enough and not known.failed.all():
         with one_blas_thread():
-            found = _maximise_acquisition(rng, candidates, known, progress, strategy)
+            found = _maximise_acquisition(rng, candidates, known, progress, strategy, hints)
     else:
         position = candidates.snap(design.position(placed, candidates.grid)[None])
         found = (position[0], Move.START) if len(candidates.untried(position)[0]) else None
@@ -86,10 +88,11 @@ def _maximise_acquisition(
     known: Observations,
     progress: float,
     strategy: Strategy,
+    hints: Hints | None,
 ) -> tuple[np.ndarray, Move] | None:
     """The most promising untried position that the pod visits, and the move that led there."""
     grid, subset = candidates.grid, choose_subset(known, candidates.grid)
-    acquisition = _acquisition(rng, candidates, known, subset)
+    acquisition = _acquisition(rng, candidates, known, subset, hints)
     whole = np.count_nonzero(~candidates.observations.pruned)
     probes = sum(whole >= rows for rows in _PROBING_ROWS)
     if (
@@ -112,6 +115,11 @@ def _maximise_acquisition(
         if uniform:
             moved = np.vstack([moved, rng.random((uniform, len(grid)))])
             made = np.append(made, np.full(uniform, Move.UNIFORM))
+        if hints is not None and iteration == 0:
+            # Where a source lacks a parameter, the leader's value is tried.
+            hinted = np.where(np.isnan(hints.favourites), pod[0], hints.favourites)
+            moved = np.vstack([moved, hinted])
+            made = np.append(made, np.full(len(hinted), Move.SOURCE))
         moved = candidates.snap(moved)
         fresh, used = candidates.untried(moved)
         if len(fresh):
@@ -126,7 +134,11 @@ def _maximise_acquisition(
 
 
 def _acquisition(
-    rng: np.random.Generator, candidates: CandidateFilter, known: Observations, subset: LocalSubset
+    rng: np.random.Generator,
+    candidates: CandidateFilter,
+    known: Observations,
+    subset: LocalSubset,
+    hints: Hints | None,
 ) -> Acquisition:
     """With the forecasts of pruned and running evaluations."""
     pending, curves = candidates.pending[-_MOST_PENDING:], candidates.pending_curves
@@ -137,7 +149,7 @@ def _acquisition(
         subset = replace(subset, observations=model.with_forecasts(rows, candidates.pruner_learns))
         if running and model.fitted:
             forecast[list(running)] = model.forecast(running.values(), pending[list(running)])
-    return Acquisition(rng, candidates.grid, subset, pending, forecast)
+    return Acquisition(rng, candidates.grid, subset, pending, forecast, hints)
 
 
 def _off_the_edges(

@@ -26,6 +26,7 @@ class Move(IntEnum):
     START = 4
     UNIFORM = 5
     REPEAT = 6
+    SOURCE = 7
 
 
 @dataclass(frozen=True)
