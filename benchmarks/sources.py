@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import time  # noqa
+import time
 import warnings
 from collections.abc import Callable
 from functools import cache, partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import optuna
@@ -22,15 +21,24 @@ from benchmarks.samplers.studies import Budget, measure
 from optuna_whale import GSWhaleSampler, trial_position
 from optuna_whale._samplers.space import Space
 
-BUDGET = Budget(seeds=10, trials=50)
+BUDGET = Budget(seeds=8, trials=50)
+CASES = (
+    "none",
+    "five other tasks",
+    "one other task",
+    "the same task, drifted",
+    "unrelated",
+    "reversed",
+)
 # Each parameter's effect moves by about this share of its range.
 DRIFT = 0.05
 Objective = Callable[[Trial], float]
 
 
 def _study(objective: Objective, trials: int, seed: int) -> Study:
-    """Every source is a study by TPE."""
-    study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=1000 + seed))
+    """Even seeds have sources by our sampler, and odd seeds by TPE."""
+    sampler = optuna.samplers.TPESampler if seed % 2 else GSWhaleSampler
+    study = optuna.create_study(sampler=sampler(seed=1000 + seed))
     study.optimize(objective, trials)
     return study
 
@@ -64,14 +72,14 @@ class Bench:
         self.cache, self.peer_cache = cache, peer_cache / f"optuna-{optuna.__version__}"
         # The eight HPOBench tables share one space.
         self.suites = {
-            "lcbench": [p for p in problems if p.suite == "lcbench"],
+            "lcbench": [p for p in problems if p.suite == "lcbench"][:12],
             "tables": [p for p in problems if p.suite == "tables"][4:12],
         }
 
     def others(self, problem: Problem, count: int, seed: int) -> list[Study]:
         rest = [p for p in self.suites[problem.suite] if p is not problem]
         picks = np.random.default_rng(seed).permutation(len(rest))[:count]
-        return [_other_task(rest[i], 40, seed % 3) for i in picks]
+        return [_other_task(rest[i], 40, seed % 4) for i in picks]
 
     def sources(self, case: str, problem: Problem, seed: int) -> list[Study]:
         def reverse(trial: Trial) -> float:
@@ -93,3 +101,52 @@ class Bench:
 
         tpe = measure(self.peer_cache, problem, "tpe", optuna.samplers.TPESampler, Budget())
         return measure(self.cache, problem, f"sources {case}", make, budget).curves, tpe.curves
+
+    def trials(self) -> None:
+        rows = []
+        for case in CASES:
+            rows.append({"Sources": case})
+            for suite, problems in self.suites.items():
+                pairs = [self.pair(case, problem) for problem in problems]
+                rows[-1][suite] = with_interval(match, pairs)
+                if suite == "lcbench":
+                    held = [pair for pair, p in zip(pairs, problems, strict=True) if p.held_out]
+                    rows[-1]["lcbench, held out"] = shown(match(held))
+            cold = [
+                (self.pair(case, p)[0], self.pair("none", p)[0])
+                for problems in self.suites.values()
+                for p in problems
+            ]
+            rates = " / ".join(shown(win_rate(cold, n)) for n in (10, 25, 50))
+            rows[-1]["Win against none at 10 / 25 / 50"] = rates
+        pages.publish("sources", rows)
+
+    def cost(self) -> None:
+        problems, rows = self.suites["lcbench"], []
+        sources = [_other_task(problems[1 + i % 11], 100, 2 * i + 1) for i in range(50)]
+        for count in (0, 1, 5, 50):
+            spent = np.zeros(2)
+            for seed in range(3):
+                times = [time.process_time()]
+                sampler = GSWhaleSampler(seed=seed, source_studies=sources[:count])
+                times.append(time.process_time())
+                optuna.create_study(sampler=sampler).optimize(_plain(problems[0]), 100)
+                spent += np.diff([*times, time.process_time()]) / 3
+            rows.append(
+                {
+                    "Sources of 100 trials": count,
+                    "Reading them, s": f"{spent[0]:.2f}",
+                    "CPU ms per trial": f"{10 * spent[1]:.1f}",
+                }
+            )
+        pages.publish("sources-cost", rows)
+
+
+if __name__ == "__main__":
+    given = pages.arguments(__doc__, ["trials", "cost"], packages=["_model", "_swarm", "_samplers"])
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    warnings.simplefilter("ignore")
+    bench = Bench(given.data_dir, given.cache, given.peer_cache)
+    with threadpool_limits(1):
+        for part in given.only:
+            getattr(bench, part)()

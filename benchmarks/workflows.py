@@ -13,7 +13,7 @@ import pandas as pd
 from benchmarks import elman, pages
 from optuna_whale._cli.main import main
 from optuna_whale._data import demos
-from optuna_whale._search.compare import Comparison
+from optuna_whale._search.comparison import Comparison
 from optuna_whale._search.settings import CompareSettings
 from optuna_whale.elman import WhaleElmanRegressor
 

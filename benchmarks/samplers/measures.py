@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from optuna._hypervolume import compute_hypervolume
 
-from optuna_whale._search.compare import trials_to_match
+from optuna_whale._search.comparison import trials_to_match
 
 # A problem's lowest losses so far by (seed, trial): the sampler's, then the reference's.
 Pair = tuple[np.ndarray, np.ndarray]

@@ -12,12 +12,12 @@ import optuna
 from optuna_whale import elman, lstm
 from optuna_whale._checks import require
 from optuna_whale._data.export import csv_writer
-from optuna_whale._search.compare import Comparison
+from optuna_whale._search.comparison import Comparison
 from optuna_whale._search.files import digest, json_writer, read_json, replace_files
 from optuna_whale._search.folder import RunFolder
 from optuna_whale._search.pool import open_pool
 from optuna_whale._search.results import RunResult, judging_metric
-from optuna_whale._search.settings import CompareSettings, SearchSettings
+from optuna_whale._search.settings import WHALE_SAMPLERS, CompareSettings, SearchSettings
 from optuna_whale._search.urls import sqlite_url, without_password
 from optuna_whale.visualization._report import write_comparison_report, write_published_report
 
@@ -46,15 +46,25 @@ def compare_samplers(
         # A study that both comparisons have is what shows them to be of the same data.
         earlier = read_json(out / "comparison.json")["curves"]
         accepted = f"a list with one of those compared in {out} before: {', '.join(earlier)}"
-        require(earlier.keys() & set(settings.samplers), "samplers", settings.samplers, accepted)
+        require(
+            earlier.keys() & set(settings.contenders), "samplers", settings.contenders, accepted
+        )
     baselines: dict[str, list[float]] = defaultdict(list)
 
-    def run(sampler: str, repeat: int) -> tuple[optuna.Study, int, float]:
-        seed, first = first_seed + repeat, sampler == settings.samplers[0]
+    sources = options.pop("warm_start", ())
+
+    def run(contender: str, repeat: int) -> tuple[optuna.Study, int, float]:
+        seed, first = first_seed + repeat, contender == settings.contenders[0]
+        sampler, _, pruner = contender.partition("+")
         if verbose:
-            print(f"{sampler}, seed {seed}", file=sys.stderr)
+            print(f"{contender}, seed {seed}", file=sys.stderr)
         model = estimator(
-            sampler=sampler, seed=seed, study_name=f"{prefix}{sampler}-{seed}", **options
+            sampler=sampler,
+            pruner=pruner or None,
+            seed=seed,
+            study_name=f"{prefix}{contender}-{seed}",
+            warm_start=sources if sampler.partition(":")[0] in WHALE_SAMPLERS else (),
+            **options,
         )
         # The baselines do not depend on the sampler.
         model.set_params(

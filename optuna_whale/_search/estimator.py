@@ -25,12 +25,13 @@ from optuna_whale._search.folder import RunFolder
 from optuna_whale._search.follow_up import ranked
 from optuna_whale._search.identity import IDENTITY
 from optuna_whale._search.objective import WorkflowObjective
-from optuna_whale._search.plan import StudyPlan
+from optuna_whale._search.plan import StudyPlan, make_pruner
 from optuna_whale._search.results import RunResult, SearchResult
 from optuna_whale._search.runner import copy_into, run_search
 from optuna_whale._search.settings import WHALE_SAMPLERS, Folder, SearchSettings
 from optuna_whale._search.urls import database_errors, sqlite_url, without_password
 from optuna_whale._search.worker import quiet_optuna, uses_budget
+from optuna_whale._warnings import listed
 
 T = TypeVar("T")
 Reading = TypeVar("Reading", bound=TableSettings)
@@ -119,6 +120,9 @@ class WorkflowEstimator(BaseEstimator):
         assert search.n_trials
         for name in search.refine:
             require_choice("A name in refine", name, objective.space)
+        if search.pruner not in (None, "none") and not getattr(objective.settings, "prune", True):
+            raise ValueError(f"The {search.pruner} pruner is never asked while prune is off.")
+        sources = [_source_study(folder, search, objective) for folder in search.warm_start]
         if search.out is not None:
             # Learn now, not after the search, that the folder cannot be written.
             replace_files(Path(search.out), {})
@@ -135,9 +139,10 @@ class WorkflowEstimator(BaseEstimator):
             whale_options={
                 "population_size": search.population_size,
                 "n_trials": search.n_trials,
+                "source_studies": sources,
                 **whale_options,
             },
-            pruner=objective.pruner,
+            pruner=objective.pruner if search.pruner is None else make_pruner(search.pruner),
             callbacks=search.callbacks,
             first_trial=first_trial,
         )
@@ -199,6 +204,24 @@ class WorkflowEstimator(BaseEstimator):
             run = {"kind": "refit", "workflow": self._workflow}
             RunFolder(out).require_room(run, self._model_files, inputs)
             RunFolder(out).claim(run)
+
+
+def _source_study(
+    folder: Folder, search: SearchSettings, objective: WorkflowObjective
+) -> optuna.Study:
+    """A copy in memory, so that every worker gets the same hints without its database."""
+    if search.out is not None and Path(folder).resolve() == Path(search.out).resolve():
+        raise ValueError(f"{folder} is this run's own folder. A warm start takes an earlier one.")
+    study = RunFolder(folder).earlier_study(search.storage)
+    with database_errors(search.storage or str(folder)), quiet_optuna():
+        name, directions = str(folder), study.directions
+        copy = copy_into(study, optuna.create_study(study_name=name, directions=directions))
+    if not any(trial.params.keys() & objective.space.keys() for trial in copy.trials):
+        raise ValueError(
+            f"The run in {folder} cannot warm-start this one: it tuned none of "
+            f"{listed(objective.space)}."
+        )
+    return copy
 
 
 def _url(search: SearchSettings) -> str | None:

@@ -140,3 +140,11 @@ class RunFolder:
         if len(studies) != 1:
             raise ValueError(f"No single study in the database is known as {self.path}'s.")
         return studies[0]
+
+    def earlier_study(self, storage: str | None) -> optuna.Study:
+        """The study in the folder's study.db if it has one, or else in a later run's `storage`."""
+        if not self.path.is_dir():
+            raise FileNotFoundError(f"{self.path} is not the folder of an earlier run.")
+        own = None if (self.path / "study.db").exists() else storage
+        with database_errors(own or str(self.path)):
+            return self.study(own)

@@ -11,6 +11,7 @@ import optuna
 from optuna.pruners import BasePruner
 from optuna.samplers import BaseSampler
 
+from optuna_whale._samplers.pruner import WhalePruner
 from optuna_whale._samplers.sampler import GSWhaleSampler, WhaleSampler
 from optuna_whale._search import format_1
 from optuna_whale._search.database import disconnect, open_storage, start_log
@@ -29,6 +30,17 @@ def make_sampler(name: str, seed: int, **whale_options: Any) -> BaseSampler:
     if mode:
         whale_options["mode"] = mode
     return whale(seed=seed, **whale_options)
+
+
+def make_pruner(name: str) -> BasePruner:
+    """From a name in `PRUNERS`."""
+    kinds: dict[str, Callable[[], BasePruner]] = {
+        "whale": WhalePruner,
+        "median": optuna.pruners.MedianPruner,
+        "hyperband": optuna.pruners.HyperbandPruner,
+        "none": optuna.pruners.NopPruner,
+    }
+    return kinds[name]()
 
 
 @dataclass(frozen=True)

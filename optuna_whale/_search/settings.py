@@ -56,18 +56,29 @@ class SearchSettings:
         require(len(self.refine) <= 4, "refine", self.refine, "at most four parameters")
         if self.sampler is not None:
             require_choice("sampler", self.sampler, SAMPLERS)
+            usable = not self.warm_start or self.sampler.partition(":")[0] in WHALE_SAMPLERS
+            require(usable, "sampler", self.sampler, "gswhale or whale for a warm start")
 
 
 @dataclass(frozen=True, kw_only=True)
 class CompareSettings:
-    samplers: tuple[str, ...] = option(
+    samplers: Sequence[str] = option(
         ("gswhale", "whale", "tpe", "random"), "the samplers to compare", parse=names
     )
+    pruners: Sequence[str] = option((), "the pruners to run each sampler with", parse=names)
     repeats: int = option(5, "seeds per sampler", least=1)
 
     def __post_init__(self) -> None:
         check_options(self)
-        distinct = 0 < len(self.samplers) == len(set(self.samplers))
-        require(distinct, "samplers", self.samplers, "one or more different names")
-        for name in self.samplers:
-            require_choice("Each of samplers", name, SAMPLERS)
+        require(len(self.samplers) > 0, "samplers", self.samplers, "one or more names")
+        for option_name, accepted in (("samplers", SAMPLERS), ("pruners", PRUNERS)):
+            given = getattr(self, option_name)
+            require(len(given) == len(set(given)), option_name, given, "different names")
+            for name in given:
+                require_choice(f"Each of {option_name}", name, accepted)
+
+    @property
+    def contenders(self) -> list[str]:
+        """Each sampler with each pruner, as in "tpe+median"."""
+        pairs = [f"{sampler}+{pruner}" for sampler in self.samplers for pruner in self.pruners]
+        return pairs or list(self.samplers)

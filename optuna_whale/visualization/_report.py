@@ -12,7 +12,7 @@ import numpy as np
 import optuna
 import pandas as pd
 
-from optuna_whale._search.compare import Comparison
+from optuna_whale._search.comparison import Comparison
 from optuna_whale._search.files import read_json
 from optuna_whale._search.folder import RunFolder
 from optuna_whale._search.follow_up import ranked

@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 import plotly.graph_objects as go
 
+from optuna_whale._checks import require_choice
 from optuna_whale.visualization._style import COLOURS, band, figure, plain
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from optuna_whale._search.compare import Comparison
+    from optuna_whale._search.comparison import Comparison
     from optuna_whale._search.results import Confusion, LeadScores
 
 # The latest test steps that a page draws; more would slow it and show nothing more.
@@ -22,12 +23,16 @@ _MOST_DRAWN = 2000
 
 
 def plot_curves(
-    curves: Mapping[str, np.ndarray], title: str, x_name: str, y_name: str
+    curves: Mapping[str, np.ndarray],
+    title: str,
+    x_name: str,
+    y_name: str,
+    steps: np.ndarray | None = None,
 ) -> go.Figure:
     """For each name, the median over rows, with a band from the lower to the upper quartile."""
     traces = []
     for (name, rows), colour in zip(curves.items(), cycle(COLOURS)):
-        x = np.arange(1, rows.shape[1] + 1)
+        x = np.arange(1, rows.shape[1] + 1) if steps is None else steps
         low, high = np.quantile(rows, [0.25, 0.75], axis=0, method="nearest")
         shaded = band(x, low, high, colour, plain(name))
         shaded[1].showlegend = False
@@ -36,9 +41,11 @@ def plot_curves(
     return figure(title, x_name, y_name, *traces)
 
 
-def plot_comparison(comparison: Comparison) -> go.Figure:
-    """The median best value so far of each sampler in a `compare`, with the middle half shaded."""
-    return plot_curves(comparison.curves, "Median convergence", "trial", "best value so far")
+def plot_comparison(comparison: Comparison, *, by: str = "trial") -> go.Figure:
+    """Each sampler's median best value so far, by ``"trial"`` or by ``"steps"`` reported."""
+    require_choice("by", by, ("trial", "steps"))
+    steps, curves = (None, comparison.curves) if by == "trial" else comparison.by_steps()
+    return plot_curves(curves, "Median convergence", by, "best value so far", steps)
 
 
 def plot_importance(importances: Mapping[str, float]) -> go.Figure:

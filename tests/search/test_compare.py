@@ -5,8 +5,9 @@ import optuna
 import pytest
 
 from optuna_whale import compare
-from optuna_whale._search.compare import Comparison, trials_to_match
+from optuna_whale._search.comparison import Comparison, trials_to_match
 from optuna_whale._search.urls import sqlite_url
+from optuna_whale.visualization import plot_comparison
 
 
 def hill(trial):
@@ -60,3 +61,24 @@ def test_another_function_of_the_same_name_cannot_resume(tmp_path):
     assert compare(scaled(2), **options).runs.equals(first.runs)
     with pytest.raises(ValueError, match="objective's code"):
         compare(scaled(3), **options)
+
+
+def test_pruners_are_compared_by_the_steps_that_they_spend(tmp_path):
+    def training(trial):
+        for epoch in range(1, 21):
+            trial.report(1 / epoch - hill(trial), epoch)
+            if trial.should_prune():
+                raise optuna.TrialPruned
+        return -hill(trial)
+
+    options = {"n_trials": 20, "samplers": ["gswhale", "tpe"], "repeats": 2}
+    found = compare(training, pruners=["whale", "none"], **options)
+    assert list(found.curves) == ["gswhale+whale", "gswhale+none", "tpe+whale", "tpe+none"]
+    table = Comparison.from_json(json.loads(json.dumps(found.to_json()))).table
+    assert table.loc["tpe+none", "steps"] == 400 > table.loc["tpe+whale", "steps"]
+    matched = table["steps to match tpe+none"]
+    assert matched["gswhale+whale"] < matched["gswhale+none"] < 400
+    drawn = plot_comparison(found, by="steps").data[-1]
+    assert (drawn.x[-1], drawn.y[-1]) == (400, np.median(found.curves["tpe+none"][:, -1]))
+    with pytest.raises(ValueError, match="None if pruners are compared"):
+        compare(training, pruners=["none"], pruner=optuna.pruners.NopPruner())
