@@ -85,12 +85,9 @@ def search(name: str, data_dir: Path, seed: int, **changes) -> dict:
 
 
 def hydra(name: str, data_dir: Path) -> dict:
-    accuracies = []
-    for seed in SEEDS:
-        train, test = lstm_sets.read(name, data_dir, seed)
-        predicted = lstm_sets.multirocket_hydra(train, test, seed)
-        accuracies.append(np.mean(predicted == test.labels.astype(str)))
-    return {"accuracy": float(np.mean(accuracies))}
+    train, test = lstm_sets.read(name, data_dir)
+    predicted = lstm_sets.multirocket_hydra(train, test, 0)
+    return {"accuracy": float(np.mean(predicted == test.labels.astype(str)))}
 
 
 def stock_search(name: str, data_dir: Path) -> dict:

@@ -10,12 +10,13 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from optuna_whale._data.sequences import Sequences
+from optuna_whale._data.splits import Splitter
 from optuna_whale._lazy import import_from_extra
 from optuna_whale._options import fill_unset
 from optuna_whale.lstm import _packing as packing
 from optuna_whale.lstm._forward import forward
 from optuna_whale.lstm._kernel_path import class_sample
-from optuna_whale.lstm._objective import LSTMObjective, typical_schedule
+from optuna_whale.lstm._objective import VALIDATION_SIZE, LSTMObjective, typical_schedule
 from optuna_whale.lstm._recipes import PLAIN, Stacked
 from optuna_whale.lstm._settings import LSTMSettings
 from optuna_whale.lstm._training import TrainingSet
@@ -40,15 +41,15 @@ _ROCKET_WIDTH = 9
 def fixed(objective: LSTMObjective, test: Sequences) -> np.ndarray | None:
     """Two stacked layers, whose epochs and rates are found by validation. None if they diverge."""
     recipe, settings, classes = objective.recipe, objective.settings, len(objective.classes)
-    cases, splits = objective.cases, objective.splits
+    cases, splits, places = objective.cases, objective.splits, objective.cases.places_of
     if not isinstance(recipe, Stacked):
-        recipe, splits = PLAIN, splits[:1]
-        settings = LSTMSettings(seed=settings.seed, engine=settings.engine)
+        recipe, settings = PLAIN, LSTMSettings(seed=settings.seed, engine=settings.engine)
         fill_unset(settings, recipe.defaults)
         if max(cases.lengths.max(), test.lengths.max()) > _FIXED_STEPS:
-            whole, test = _shortened(cases), _shortened(test)
-            splits = [(whole[cases.places_of(a)], whole[cases.places_of(b)]) for a, b in splits]
-            cases = whole
+            cases, test = _shortened(cases), _shortened(test)
+        if len(splits) > 1:
+            splits = [Splitter(objective.cases, settings.seed).hold_out(VALIDATION_SIZE)]
+        splits = [(cases[places(a)], cases[places(b)]) for a, b in splits]
     runs = []
     for train, held in splits:
         training = TrainingSet.of(train, classes, settings)

@@ -29,7 +29,7 @@ from optuna_whale._warnings import kept_warnings, listed
 from optuna_whale.lstm._final import Final, refitted
 from optuna_whale.lstm._model import Classifier, require_channels
 from optuna_whale.lstm._objective import LSTMObjective
-from optuna_whale.lstm._remarks import drift_remarks
+from optuna_whale.lstm._remarks import choice_remarks, drift_remarks
 from optuna_whale.lstm._settings import FinalSettings, LSTMSettings
 
 
@@ -295,10 +295,11 @@ class WhaleLSTMClassifier(ClassifierMixin, WorkflowEstimator):
         self.model_, tested = ending.run(winners)
         validation = {objective.metric.name: best.user_attrs["score"]}
         self._note_inputs(X, read.form)
+        remarks = choice_remarks(best, trials, objective.first_trial)
         if test_cases is not None:
-            remarks = baseline_remarks(tested, judging_metric(validation, tested.test), sign=-1)
+            remarks += baseline_remarks(tested, judging_metric(validation, tested.test), sign=-1)
             remarks += drift_remarks(cases, test_cases, read.settings.features)
-            tested = replace(tested, remarks=remarks + tested.remarks)
+        tested = replace(tested, remarks=remarks + tested.remarks)
         return RunResult(
             **vars(found),
             **vars(tested),

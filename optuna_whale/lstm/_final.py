@@ -28,7 +28,7 @@ from optuna_whale.lstm._scoring import confusion, scores
 from optuna_whale.lstm._settings import FinalSettings, LSTMSettings
 from optuna_whale.lstm._training import TrainingSet
 
-# A trial displaces the first only if its loss is lower by so many standard errors.
+# A trial displaces the first only if its loss or its error rate is lower by so many standard errors.
 _CLEARLY = 2.0
 _KEPT_SETTINGS = ("seed", "imbalance", "scaling", "label_smoothing")
 # Keeps the seeds of an ensemble's networks apart from those of `test_seeds`.
@@ -71,11 +71,15 @@ class Final:
         if first is None or not self._for_accuracy:
             return best_distinct(ranking, self._ensemble)
         truth, held_out = objective.held_out_labels, objective.held_out_predictions
-        known = calibrated_losses(truth, held_out(first))
+
+        def errors(trial: FrozenTrial) -> np.ndarray:
+            """Each case's loss, and whether it is wrong."""
+            logits = held_out(trial)
+            return np.array([calibrated_losses(truth, logits), logits.argmax(axis=1) != truth])
 
         def is_clearly_better(trial: FrozenTrial) -> bool:
-            gains = known - calibrated_losses(truth, held_out(trial))
-            return gains.mean() > _CLEARLY * gains.std() / math.sqrt(len(gains))
+            gains = errors(first) - errors(trial)
+            return any(gains.mean(axis=1) > _CLEARLY * gains.std(axis=1) / math.sqrt(len(truth)))
 
         better = [trial for trial in ranking if trial.values[0] > first.values[0]]
         leading = [*filter(is_clearly_better, better), first, *better]
@@ -129,14 +133,15 @@ class Final:
 def _calibrated(
     objective: LSTMObjective, trials: Sequence[FrozenTrial], with_kernel_path: bool
 ) -> tuple[Blend, Trained | None]:
-    """The blend that suits the validation cases, and the kernel path fitted to all cases."""
+    """The blend that suits the validation cases and, if it helps, the final kernel path."""
     vote = np.mean([np.exp(objective.held_out_predictions(trial)) for trial in trials], axis=0)
     if not with_kernel_path:
         return Blend.fit(objective.held_out_labels, vote, None), None
     training = TrainingSet.of(objective.cases, len(objective.classes), objective.settings)
     path = KernelPath(training, objective.settings.seed)
     held_out = path.held_out_scores(objective.kept_splits)
-    return Blend.fit(objective.held_out_labels, vote, held_out), path.fitted()
+    blend = Blend.fit(objective.held_out_labels, vote, held_out)
+    return blend, path.fitted() if blend.kernel_path else None
 
 
 def _training_set(tuned: Tuned, cases: Sequences, engine: str) -> TrainingSet:

@@ -29,7 +29,7 @@ from optuna_whale.lstm._scoring import Metric
 from optuna_whale.lstm._settings import LSTMSettings
 from optuna_whale.lstm._training import Checkpoint, TrainingSet
 
-_VALIDATION_SIZE = 0.25
+VALIDATION_SIZE = 0.25
 # A trial stores its predictions for calibration: at most so many numbers, to fit a text column.
 _HELD_OUT, _MOST_STORED = "whale:held_out", 20_000
 _PENALTY_UNIT = 100_000
@@ -116,7 +116,7 @@ class LSTMObjective:
         self.space = overridden(self.recipe.space, settings.space)
         if settings.validation_size or not splitter.suits_folds(self.recipe.defaults["folds"]):
             fill_unset(settings, {"folds": 1})
-        fill_unset(settings, {**self.recipe.defaults, "validation_size": _VALIDATION_SIZE})
+        fill_unset(settings, {**self.recipe.defaults, "validation_size": VALIDATION_SIZE})
         assert settings.folds
         assert settings.validation_size
         self.classes, codes, counts = np.unique(
@@ -232,6 +232,8 @@ class LSTMObjective:
         penalty = settings.size_penalty * size / _PENALTY_UNIT
         trial.set_user_attr("weights", size)
 
+        # Every other trial is measured against the first, so it finishes even among many workers.
+        spared = math.inf if trial.params == self.first_trial else settings.warmup_epochs or 0
         score = value = math.nan
         for step, epochs, runs in self._progress(params):
             if not runs:
@@ -241,7 +243,7 @@ class LSTMObjective:
             value -= penalty
             if not settings.size_objective:
                 trial.report(value, step)
-                if epochs >= (settings.warmup_epochs or 0) and trial.should_prune():
+                if epochs >= spared and trial.should_prune():
                     raise optuna.TrialPruned
         else:
             trial.set_user_attr("score", score)

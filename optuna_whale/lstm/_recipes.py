@@ -25,7 +25,7 @@ Progress = Iterator[tuple[int, float, Checkpoint | None]]
 
 # With fewer cases, one validation split is too small to tell trials apart.
 _FEW_CASES = 400
-# With fewer, even folds are, and time is better spent on the ensemble.
+# With no more, even folds are, so a long search would gain nothing.
 _VERY_FEW_CASES = 100
 # With more, a training takes many seconds, and varies little with its seed.
 _MANY_CASES = 3000
@@ -105,12 +105,12 @@ class Convolutional:
 
     @property
     def search(self) -> dict[str, Any]:
-        trials = 10 if _VERY_FEW_CASES < self.cases < _MANY_CASES else 4
+        trials = 8 if _VERY_FEW_CASES < self.cases < _MANY_CASES else 4
         return {"n_trials": trials, "population_size": 4, "sampler": "gswhale"}
 
     @property
     def ensemble(self) -> int:
-        return 3 if self.cases < _MANY_CASES else 2
+        return 3 if self.cases <= _VERY_FEW_CASES else 5 if self.cases < _MANY_CASES else 2
 
     @property
     def epochs(self) -> int:

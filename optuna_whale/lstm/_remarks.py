@@ -1,10 +1,12 @@
-"""Says when the test cases are unlike the training cases."""
+"""Says what a user might not expect of a result."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
+from optuna.trial import FrozenTrial
 
 from optuna_whale._data.sequences import Sequences
 
@@ -20,4 +22,16 @@ def drift_remarks(known: Sequences, test: Sequences, names: Sequence[str] | None
         "deviations from its training mean, so what the model learned from it may not hold."
         for i in np.argsort(-gaps)[:3]
         if gaps[i] > _DRIFT
+    ]
+
+
+def choice_remarks(
+    chosen: FrozenTrial, trials: Sequence[FrozenTrial], first: Mapping[str, Any] | None
+) -> list[str]:
+    top = max(trials, key=lambda trial: trial.values[0])
+    if chosen.params != first or top.user_attrs["score"] <= chosen.user_attrs["score"]:
+        return []
+    return [
+        f"Trial {top.number} scored {top.user_attrs['score']:.4g} in validation, but so few cases "
+        "cannot tell that from luck, so the first trial leads."
     ]

@@ -180,10 +180,11 @@ def augmented(
     cut, channels = replace(cases, starts=starts, lengths=lengths), cases.channels
     if not mixing:
         return cut
-    leaks = rng.standard_normal((len(cut), channels, channels), np.float32)
-    mixers = np.eye(channels, dtype=np.float32) + mixing / math.sqrt(channels) * leaks
-    mixed = [cut.values[s : s + n] @ m for s, n, m in zip(starts, lengths, mixers, strict=True)]
-    return replace(cut, values=np.concatenate(mixed), starts=lengths.cumsum() - lengths)
+    # One matrix serves the batch, since random signs on both sides make it another for each case.
+    leaks = mixing / math.sqrt(channels) * rng.standard_normal((channels, channels), np.float32)
+    signs = rng.choice(np.array([-1, 1], np.float32), (2, len(cut), channels))
+    x, (before, after) = cut.packed(), np.repeat(signs, lengths, axis=1)
+    return replace(cut, values=x + (x * before) @ leaks * after, starts=lengths.cumsum() - lengths)
 
 
 @dataclass(frozen=True)
