@@ -28,7 +28,7 @@ from optuna_whale.lstm._scoring import confusion, scores
 from optuna_whale.lstm._settings import FinalSettings, LSTMSettings
 from optuna_whale.lstm._training import TrainingSet
 
-# A trial displaces the first only if its loss or its error rate is lower by so many standard errors.
+# To displace the first, a trial's loss or error rate must be lower by so many standard errors.
 _CLEARLY = 2.0
 _KEPT_SETTINGS = ("seed", "imbalance", "scaling", "label_smoothing")
 # Keeps the seeds of an ensemble's networks apart from those of `test_seeds`.

@@ -66,6 +66,9 @@ def _outputs(stack: Sequence[layers.Layer], weights: Weights, cases: Sequences) 
                 summaries.append(x.take(packing.pools(lengths, lengths.max()), axis=0).max(axis=0))
             case layers.PositiveShares():
                 summaries.append(_positive_shares(layer, x, lengths, *own))
+            case layers.ByLength(shortest, longest):
+                factor = np.sqrt(lengths.clip(shortest, longest) / longest, dtype=np.float32)
+                summaries = [np.hstack(summaries) * factor[:, None]]
             case layers.Head():
                 x = np.hstack(summaries)
             case layers.Dense():

@@ -28,6 +28,8 @@ _MOST_POSITIONS = 1000
 _MOST_CASES = 1500
 # The cases whose outputs set the filters' thresholds.
 _EXAMPLES = 64
+# Percentiles. A case of a rarer length would outweigh the others in the regression.
+_USUAL_LENGTHS = 2, 98
 _PENALTIES = np.logspace(-3, 1, 9) * _BANKS * _FILTERS
 
 
@@ -53,7 +55,9 @@ class KernelPath:
             bias = rng.choice([-1e-3, 1e-3], _FILTERS).astype(np.float32) - outputs.diagonal()
             self._layers.append(bank)
             self._weights |= dict(zip(bank.shapes, (kernel, bias), strict=True))
-        self._layers.append(layers.Head())
+        # Shares hide how long a case is, which often tells gestures apart.
+        usual = np.percentile(cases.lengths, _USUAL_LENGTHS).astype(int).tolist()
+        self._layers += [layers.ByLength(*usual), layers.Head()]
         self._features = self._features_of(self._cases)
 
     def _features_of(self, cases: Sequences) -> np.ndarray:

@@ -144,6 +144,17 @@ class PositiveShares(Layer):
 
 
 @dataclass(frozen=True)
+class ByLength(Layer):
+    """Scales all that has been handed to the head by √(the case's length / `longest`).
+
+    The length is first clipped to these two, so that no unfamiliar one is extrapolated to.
+    """
+
+    shortest: int
+    longest: int
+
+
+@dataclass(frozen=True)
 class Head(Layer):
     """From here on a row is a case: all that the layers before have handed over, side by side."""
 

@@ -94,6 +94,9 @@ class _Batch:
                 bank = self._layer(stock.Conv1D, name, filters, layer.width, **dilated)
                 positive = bank(ops.take(x, np.array(channels), axis=2))[:, ::stride] > 0
                 self._summaries.append(_mean(ops.cast(positive, "float32"), real[:, ::stride]))
+            case layers.ByLength(shortest, longest):
+                factor = ops.sqrt(ops.clip(ops.sum(real, axis=1), shortest, longest) / longest)
+                self._summaries = [ops.concatenate(self._summaries, axis=1) * factor]
             case layers.Head():
                 self.real = None
                 return ops.concatenate(self._summaries, axis=1)

@@ -37,6 +37,12 @@ def test_the_first_trials_network_alone_learns_long_cases_from_a_few_dozen():
     assert model.fit(*waves(36, 600)).score(*waves(150, 600, seed=1)) > 0.9
 
 
+def test_classes_that_differ_only_in_length_are_told_apart():
+    rng, y = np.random.default_rng(0), np.arange(90) % 2
+    X = [rng.normal(size=rng.integers(20, 30) * (1 + label)) for label in y]
+    assert classifier(test_size=0).fit(X[:40], y[:40]).score(X[40:], y[40:]) > 0.9
+
+
 def test_a_study_opens_with_the_known_configuration_moved_into_the_ranges(cases):
     model = classifier(n_trials=2, space=SMALL | {"dropout": (0.4, 0.6)}).fit(*cases)
     first = model.study_.trials[0].params
