@@ -11,6 +11,7 @@ from typing import Any
 
 import lightgbm
 import numpy as np
+import optuna
 import sklearn
 from optuna import Trial
 from sklearn import datasets, neural_network, preprocessing, svm
@@ -66,6 +67,27 @@ def _folds(x: np.ndarray, y: np.ndarray, features: float, **params: Any) -> list
     return errors
 
 
+@cache
+def _lstm_objective() -> Any:
+    from sktime.datasets import load_japanese_vowels
+
+    from optuna_whale.lstm import LSTMObjective
+
+    frame, labels = load_japanese_vowels(split="test")
+    cases = [np.column_stack(row) for row in frame.to_numpy()]
+    space = {name: (min(values), max(values)) for name, values in FAMILIES["lstm"].grid.items()}
+    space |= {"layers": 1, "epochs": 8, "batch_size": 32, "crop": 0, "mixing": 0}
+    return LSTMObjective(cases, labels, space=space, folds=1, validation_size=0.4, prune=False)
+
+
+def _lstm(**params: Any) -> list[float]:
+    """The LSTM workflow's own reports, negated, in a short training."""
+    objective, study = _lstm_objective(), optuna.create_study(direction="maximize")
+    study.enqueue_trial(objective.first_trial | params)
+    study.optimize(objective, 1)
+    return [-value for value in study.trials[0].intermediate_values.values()]
+
+
 @dataclass(frozen=True, eq=False)
 class Family:
     """`final` turns a whole curve into the trial's value."""
@@ -113,6 +135,19 @@ FAMILIES = {
         np.mean,
         ("friedman", "diabetes", "cancer"),
     ),
+    "lstm": Family(
+        _lstm,
+        {
+            "learning_rate": np.geomspace(1e-3, 0.3, 7).tolist(),
+            "filters": [4, 10, 24],
+            "units_1": [4, 16],
+            "width": [3, 5, 9],
+            "dropout": [0, 0.3, 0.6],
+            "weight_decay": [0.01, 0.5],
+        },
+        lambda curve: curve[-1],
+        ("vowels",),
+    ),
 }
 
 
@@ -123,7 +158,10 @@ def table(folder: Path, family: str, task: str) -> np.ndarray:
     if not path.exists():
         with sklearn.config_context(skip_parameter_validation=True, assume_finite=True):
             curves = [
-                own.train(*_rows(task), **dict(zip(own.grid, values, strict=True)))
+                own.train(
+                    *(_rows(task) if task in SETS else ()),
+                    **dict(zip(own.grid, values, strict=True)),
+                )
                 for values in itertools.product(*own.grid.values())
             ]
         folder.mkdir(parents=True, exist_ok=True)
