@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, fields
+from pathlib import Path
 from typing import Any, TypedDict
 
 import pandas as pd
+
+from optuna_whale._search.uncertainty import Uncertainty
 
 #: By metric. A score that the test data leaves undefined is None.
 Scores = dict[str, Any]
@@ -53,6 +57,7 @@ class TestResult:
     by_lead: LeadScores | None = None
     all_leads: dict[str, Any] | None = None
     by_series: dict[str, Any] | None = None
+    uncertainty: Uncertainty | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,7 +82,13 @@ class RunResult(TestResult, SearchResult):
     validation: Scores
     warnings: list[str] = field(default_factory=list)
     held_out_groups: dict[str, list[Any]] | None = None
+    #: The name of the file or demo, without its folder.
+    data: str | None = None
     target: str | None = None
+    #: The horizon in words, such as "24 hours".
+    ahead: str | None = None
+    #: The name of the zone that the times are in.
+    zone: str | None = None
     horizon: int | None = None
     gap: int | None = None
     trained_until: str | None = None
@@ -120,6 +131,10 @@ class RunResult(TestResult, SearchResult):
         table = pd.DataFrame.from_dict(rows, orient="index")
         best = table[list(self.baselines)].min(axis=1).fillna(1)
         return table.loc[(table["rmse"] / best).sort_values(ascending=False).index]
+
+
+def name_of_data(source: object) -> str | None:
+    return Path(source).name if isinstance(source, str | os.PathLike) else None
 
 
 def judging_metric(validation: Scores, test: Scores) -> str:

@@ -64,7 +64,7 @@ def _outcome(folder: Path, study: optuna.Study, result: RunResult | None) -> Ite
     yield page.heading("Test scores") + page.table(result.score_table)
     if result.confusion is not None:
         yield page.figures([results.plot_confusion(result.confusion)])
-    if result.target is None:
+    if result.workflow != "elman" or result.target is None:
         return
     if result.by_lead and len(result.by_lead["leads"]) > 1:
         yield page.figures(results.plot_by_lead(result.by_lead, result.target))
