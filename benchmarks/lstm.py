@@ -175,7 +175,7 @@ class Bench:
         rows = []
         for name, reading in LARGE.items():
             for label, options in SEARCHES.items():
-                runs = [self.run(name, s, baseline=False, **reading, **options) for s in SEEDS]
+                runs = [self.run(name, s, baseline=False, **reading, **options) for s in (0, 1)]
                 mean = pd.DataFrame(runs).mean(numeric_only=True)
                 rows.append(
                     {

@@ -105,7 +105,7 @@ class Convolutional:
 
     @property
     def search(self) -> dict[str, Any]:
-        trials = 8 if _VERY_FEW_CASES < self.cases < _MANY_CASES else 4
+        trials = 8 if _VERY_FEW_CASES < self.cases < _MANY_CASES else 3
         return {"n_trials": trials, "population_size": 4, "sampler": "gswhale"}
 
     @property
@@ -138,11 +138,12 @@ class Convolutional:
 
     @property
     def space(self) -> dict[str, Range]:
+        """A name that `Stacked` has too keeps its scale, as Optuna asks within one study."""
         batch_size = self.first_trial["batch_size"]
         mixing = {"mixing": Range(0.0, 0.6, least=0, most=10)} if self.channels > 1 else {}
         return {
-            "layers": Range(1, 2, most=3),
-            **{f"units_{i}": Range(16, 48, log=True, most=2048) for i in (1, 2, 3)},
+            "layers": Range(1, 1 if self.cases <= _VERY_FEW_CASES else 2, most=3),
+            **{f"units_{i}": Range(16, 48, most=2048) for i in (1, 2, 3)},
             "filters": Range(32, 64, log=True, most=2048),
             "width": Range(3, 15, most=255),
             "pooled_steps": Range(10, 32, log=True),
@@ -151,8 +152,8 @@ class Convolutional:
             "dropout": Range(0.1, 0.5, least=0, most=0.95),
             "crop": Range(0.0, 0.5, least=0, most=0.95),
             **mixing,
-            "batch_size": Range(batch_size, 2 * batch_size, log=True),
-            "epochs": Range(math.ceil(0.7 * self.epochs), math.ceil(1.4 * self.epochs), log=True),
+            "batch_size": Range(batch_size, 2 * batch_size),
+            "epochs": Range(math.ceil(0.7 * self.epochs), math.ceil(1.4 * self.epochs)),
         }
 
     def network(self, params: Params, training: TrainingSet) -> Network:

@@ -129,6 +129,13 @@ def test_a_format_1_study_goes_on_as_it_began_and_can_then_be_refitted(tmp_path)
     assert network.network == model.model_.networks[0].network
 
 
+def test_a_stored_study_of_the_stacked_network_takes_trials_of_the_default(cases):
+    study = optuna.create_study(direction="maximize", storage="sqlite://")
+    for recipe in ("published", "default"):
+        study.optimize(LSTMObjective(*cases, recipe=recipe, space={"layers": 1, "epochs": 2}), 1)
+    assert "filters" in study.trials[1].params
+
+
 def test_predictions_for_windows_carry_their_times(motion):
     times = pd.date_range("2024-03-01 08:00", periods=480, freq="20ms", tz="Europe/Paris")
     table = motion.drop(columns="subject").assign(when=times)
