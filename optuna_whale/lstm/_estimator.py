@@ -23,7 +23,7 @@ from optuna_whale._data.splits import Splitter, without_copies_of
 from optuna_whale._search.estimator import WorkflowEstimator
 from optuna_whale._search.folder import RunFolder
 from optuna_whale._search.pool import Pool, open_pool
-from optuna_whale._search.results import RunResult, baseline_remarks, judging_metric
+from optuna_whale._search.results import RunResult, name_of_data
 from optuna_whale._search.settings import Folder, SearchSettings
 from optuna_whale._warnings import kept_warnings, listed
 from optuna_whale.lstm._final import Final, refitted
@@ -297,7 +297,6 @@ class WhaleLSTMClassifier(ClassifierMixin, WorkflowEstimator):
         self._note_inputs(X, read.form)
         remarks = choice_remarks(best, trials, objective.first_trial)
         if test_cases is not None:
-            remarks += baseline_remarks(tested, judging_metric(validation, tested.test), sign=-1)
             remarks += drift_remarks(cases, test_cases, read.settings.features)
         tested = replace(tested, remarks=remarks + tested.remarks)
         return RunResult(
@@ -306,6 +305,8 @@ class WhaleLSTMClassifier(ClassifierMixin, WorkflowEstimator):
             split=split,
             validation=validation,
             held_out_groups=held_out,
+            data=name_of_data(X),
+            target=read.settings.label if read.form.layout == "long" else None,
         )
 
     def _note_inputs(self, X: Any, form: Form) -> None:

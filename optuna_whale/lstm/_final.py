@@ -17,6 +17,7 @@ from optuna_whale._data.settings import RecordingSettings
 from optuna_whale._search.follow_up import best_distinct
 from optuna_whale._search.pool import Pool
 from optuna_whale._search.results import SeedScores, TestResult
+from optuna_whale._search.uncertainty import blocks, uncertainty
 from optuna_whale.lstm import _baselines
 from optuna_whale.lstm._calibration import Blend, calibrated_losses
 from optuna_whale.lstm._kernel_path import KernelPath
@@ -24,7 +25,7 @@ from optuna_whale.lstm._model import Classifier, Tuned
 from optuna_whale.lstm._network import Trained
 from optuna_whale.lstm._objective import LSTMObjective
 from optuna_whale.lstm._recipes import Convolutional, Params, recipe_for
-from optuna_whale.lstm._scoring import confusion, scores
+from optuna_whale.lstm._scoring import confusion, scores, scores_of_tallies, tallies
 from optuna_whale.lstm._settings import FinalSettings, LSTMSettings
 from optuna_whale.lstm._training import TrainingSet
 
@@ -93,10 +94,7 @@ class Final:
         if self._blended:
             task = partial(_calibrated, objective, trials, self._kernel_path)
             ((blend, kernel_path),) = self._pool.run([task])
-        configurations = [
-            trial.params | {k: v for k, v in trial.user_attrs.items() if k == "schedule"}
-            for trial in trials
-        ]
+        configurations = list(map(objective.configuration, trials))
         settings = {name: getattr(objective.settings, name) for name in _KEPT_SETTINGS}
         tuned = Tuned(objective.recipe_name, settings, configurations, len(objective.cases), blend)
         cases, classes, engine = objective.cases, objective.classes, objective.settings.engine
@@ -111,11 +109,16 @@ class Final:
         cases = self._objective.cases
         # A class that only the test data has can never be predicted, and counts against the score.
         labels = pd.Index(self._objective.classes).append(pd.Index(test.labels)).unique()
-        matrix = partial(confusion, labels.get_indexer(test.labels), classes=len(labels))
+        truth = labels.get_indexer(test.labels)
+        matrix = partial(confusion, truth, classes=len(labels))
         simple = {"majority": np.full(len(test), np.bincount(cases.labels).argmax())}
         simple |= {name: p for name, run in self._baselines.items() if (p := run()) is not None}
-        matrices = [matrix(model.probabilities(test).argmax(axis=1)) for model in models]
+        predictions = [model.probabilities(test).argmax(axis=1) for model in models]
+        matrices = list(map(matrix, predictions))
         runs = pd.DataFrame(map(scores, matrices))
+        metric = name if (name := self._objective.metric.name) in runs else "accuracy"
+        block = blocks(len(test), in_time=test.ordered, groups=test.groups)
+        by_block = partial(tallies, truth, classes=len(labels), block=block)
         spread = SeedScores(n=self._seeds, mean=runs.mean().to_dict(), std=runs.std().to_dict())
         count, remarks = _baselines.minirocket_cases(cases, test), []
         if self._baselines and count < len(cases):
@@ -127,6 +130,13 @@ class Final:
             remarks=remarks,
             confusion={"labels": list(map(str, labels)), "counts": matrices[0].tolist()},
             test_seeds=spread if self._seeds > 1 else None,
+            uncertainty=uncertainty(
+                metric,
+                -1,
+                lambda counts: scores_of_tallies(counts)[metric],
+                by_block(predictions[0]),
+                {name: by_block(predicted) for name, predicted in simple.items()},
+            ),
         )
 
 

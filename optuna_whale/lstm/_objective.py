@@ -32,6 +32,7 @@ from optuna_whale.lstm._training import Checkpoint, TrainingSet
 VALIDATION_SIZE = 0.25
 # A trial stores its predictions for calibration: at most so many numbers, to fit a text column.
 _HELD_OUT, _MOST_STORED = "whale:held_out", 20_000
+_SCHEDULE = "whale:schedule"
 _PENALTY_UNIT = 100_000
 # The share of its epochs that the first trial of a ramp gets.
 _RAMP_START = 0.25
@@ -210,8 +211,13 @@ class LSTMObjective:
 
     def can_refit(self, trial: FrozenTrial) -> bool:
         if isinstance(self.recipe, Stacked):
-            return "schedule" in trial.user_attrs
+            return "schedule" in self.configuration(trial)
         return _HELD_OUT in trial.system_attrs
+
+    def configuration(self, trial: FrozenTrial) -> dict[str, Any]:
+        """Its parameters, and any `schedule`, which format 1 kept as a user attribute."""
+        schedule = trial.system_attrs.get(_SCHEDULE, trial.user_attrs.get("schedule"))
+        return trial.params | ({} if schedule is None else {"schedule": schedule})
 
     def _names(self, layers: int) -> list[str]:
         unused = [f"units_{i}" for i in range(layers + 1, 4)]
@@ -247,14 +253,16 @@ class LSTMObjective:
                     raise optuna.TrialPruned
         else:
             trial.set_user_attr("score", score)
-            self._store(trial, runs)
+            # A FixedTrial has no storage.
+            if isinstance(trial, optuna.Trial):
+                self._store(trial, runs)
         return (value, size) if settings.size_objective else value
 
     def _store(self, trial: optuna.Trial, runs: Sequence[Checkpoint]) -> None:
         """What the final model needs of a trial, besides its parameters."""
         if isinstance(self.recipe, Stacked):
-            trial.set_user_attr("schedule", typical_schedule(runs))
-        elif isinstance(trial, optuna.Trial):
+            storage.write_system_attr(trial, _SCHEDULE, typical_schedule(runs))
+        else:
             predicted = np.vstack([run.log_probabilities[self._kept] for run in runs])
             mean = np.mean(np.split(predicted, self.settings.repeats), axis=0)
             text = base64.b64encode(mean.astype("<f2").tobytes()).decode()

@@ -20,12 +20,26 @@ def confusion(truth: np.ndarray, predicted: np.ndarray, classes: int) -> np.ndar
     return np.bincount(truth * classes + predicted, minlength=classes**2).reshape(classes, classes)
 
 
+def tallies(
+    truth: np.ndarray, predicted: np.ndarray, classes: int, block: np.ndarray
+) -> np.ndarray:
+    """By (block, kind, class): the cases that are rightly given it, truly in it, and given it."""
+    cells, count = block * classes, block.max() + 1
+    kinds = (cells + truth)[truth == predicted], cells + truth, cells + predicted
+    counts = [np.bincount(kind, minlength=count * classes) for kind in kinds]
+    return np.reshape(counts, (3, count, classes)).swapaxes(0, 1)
+
+
 def scores(matrix: np.ndarray) -> dict[str, float]:
+    return scores_of_tallies(np.array([matrix.diagonal(), matrix.sum(axis=1), matrix.sum(axis=0)]))
+
+
+def scores_of_tallies(counts: np.ndarray) -> dict[str, float]:
     """The last three are means over the classes that occur or are predicted."""
-    hits, true, said = matrix.diagonal(), matrix.sum(axis=1), matrix.sum(axis=0)
+    hits, true, said = counts
     seen = true + said > 0
     return {
-        "accuracy": float(hits.sum() / matrix.sum()),
+        "accuracy": float(hits.sum() / true.sum()),
         "macro_f1": float(np.mean(2 * hits[seen] / (true + said)[seen])),
         "precision": float(np.mean(hits[seen] / np.maximum(said[seen], 1))),
         "recall": float(np.mean(hits[seen] / np.maximum(true[seen], 1))),

@@ -167,8 +167,9 @@ def test_a_drifted_channel_and_a_winning_baseline_are_named(cases):
     model = WhaleLSTMClassifier(n_trials=1, space=SMALL, baseline=False)
     with pytest.warns(UserWarning, match="holds every training case"):
         assert model.fit(X, y, test=(X, y)).result_["remarks"] == []
-    wins, drift = model.fit(X, y, test=walks).result_["remarks"]
-    assert wins.startswith("The majority baseline wins")
+    (drift,) = model.fit(X, y, test=walks).result_["remarks"]
+    sureness = model.result_["uncertainty"]
+    assert (sureness["baseline"], sureness["advantage"][1] < 0) == ("majority", True)
     assert drift.startswith("Channel 0 has drifted")
 
 

@@ -10,7 +10,7 @@ from sklearn import metrics
 from optuna_whale._data.sequences import Sequences
 from optuna_whale.lstm._calibration import Blend
 from optuna_whale.lstm._kernel_path import class_sample
-from optuna_whale.lstm._scoring import Metric, confusion, scores
+from optuna_whale.lstm._scoring import Metric, confusion, scores, scores_of_tallies, tallies
 from optuna_whale.lstm._settings import LSTMSettings
 from optuna_whale.lstm._training import TrainingSet, augmented, cycle, train_until_stale
 
@@ -70,6 +70,8 @@ def test_scores_match_scikit_learn(pairs):
     p, r, f1, _ = metrics.precision_recall_fscore_support(truth, said, average="macro")
     expected = {"accuracy": np.mean(truth == said), "macro_f1": f1, "precision": p, "recall": r}
     assert scores(confusion(truth, said, 4)) == pytest.approx(expected)
+    by_block = tallies(truth, said, 4, np.arange(len(truth)) % 3)
+    assert scores_of_tallies(by_block.sum(axis=0)) == pytest.approx(expected)
 
 
 @given(st.integers(1, 500), st.floats(0, 50), st.sampled_from(["accuracy", "macro_f1"]))
