@@ -1,4 +1,4 @@
-"""Both whale samplers, TPE and random search on each workflow's objectives and small real sets."""
+"""Both whale samplers, TPE and random search on the Elman objectives and small real sets."""
 
 from __future__ import annotations
 
@@ -12,7 +12,6 @@ import pandas as pd
 
 from benchmarks import elman, pages
 from optuna_whale._cli.main import main
-from optuna_whale._data import demos
 from optuna_whale._search.comparison import Comparison
 from optuna_whale._search.settings import CompareSettings
 from optuna_whale.elman import WhaleElmanRegressor
@@ -20,7 +19,6 @@ from optuna_whale.elman import WhaleElmanRegressor
 SETS = {
     "structure": ("Victoria", "bike rentals"),
     "weights": tuple(elman.SETS),
-    "lstm": ("JapaneseVowels", "ItalyPowerDemand"),
 }
 WEIGHT_TRIALS = 200
 
@@ -50,9 +48,6 @@ def weights(data: pd.DataFrame, options: dict) -> dict:
 
 
 def measure(part: str, name: str, data_dir: Path, out: Path) -> dict:
-    if part == "lstm":
-        stem = demos.vowels_file("TRAIN").parents[1] / name / name
-        return by_command(["lstm", f"{stem}_TRAIN.ts", "--test", f"{stem}_TEST.ts"], out)
     data, options = elman.table(data_dir, name, 1000), elman.SETS[name][1]
     if part == "weights":
         return weights(data, options)
