@@ -17,7 +17,7 @@ BELOW = {
     "_search": {"_data", "_samplers", "_swarm"},
     "lstm": {"_search", "_data", "_samplers", "_swarm"},
     "elman": {"_search", "_data", "_samplers", "_swarm"},
-    "visualization": {"_search", "_samplers"},
+    "visualization": {"_search", "_samplers", "_model"},
     "_cli": {"visualization", "lstm", "elman", "_search", "_data", "__version__"},
 }
 LIBRARIES = {

@@ -5,15 +5,17 @@ from __future__ import annotations
 import os
 import re
 import shlex
+from collections.abc import Sequence
 from dataclasses import fields
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import joblib
+import pandas as pd
 
 from optuna_whale import elman, lstm, visualization
 from optuna_whale._cli import comparing
+from optuna_whale._cli.dashboard import fit_with_dashboard
 from optuna_whale._data.export import csv_writer
 from optuna_whale._data.settings import QUIRKS
 from optuna_whale._search.files import read_json, replace_files
@@ -22,7 +24,8 @@ from optuna_whale._search.follow_up import narrow_space
 from optuna_whale._search.pool import tensorflow_environment
 from optuna_whale._search.results import RunResult
 from optuna_whale._search.settings import CompareSettings
-from optuna_whale._search.urls import database_errors, sqlite_url, without_password
+from optuna_whale._search.urls import sqlite_url, without_password
+from optuna_whale._search.wording import score_columns, search_summary, verdict
 
 _MOST_PARAMS_SHOWN = 12
 _PREDICTIONS_HEADER = re.compile(
@@ -30,7 +33,9 @@ _PREDICTIONS_HEADER = re.compile(
 )
 
 
-def run(command: str, arguments: dict[str, Any]) -> None:
+def run(command: str, arguments: dict[str, Any], words: Sequence[str]) -> None:
+    """`words` are those of the command line, which a run records so that it can be resumed."""
+    line = _command_line(words, arguments.get("storage"))
     for name, value in tensorflow_environment(joblib.cpu_count()).items():
         os.environ.setdefault(name, value)
     if command == "predict":
@@ -42,9 +47,17 @@ def run(command: str, arguments: dict[str, Any]) -> None:
     elif command == "report":
         print(f"Wrote {visualization.write_report(**arguments)}.")
     elif command == "compare":
-        _compare(**arguments)
+        _compare(line, **arguments)
     else:
-        _search(command, **arguments)
+        _search(line, command, **arguments)
+
+
+def _command_line(words: Sequence[str], storage: str | None) -> str:
+    with database_errors(storage):
+        shown = [
+            word.replace(storage, without_password(storage)) if storage else word for word in words
+        ]
+    return shlex.join(["optuna-whale", *shown])
 
 
 def _estimator(workflow: str) -> type[lstm.WhaleLSTMClassifier | elman.WhaleElmanRegressor]:
@@ -55,32 +68,30 @@ def _prepared(options: dict[str, Any]) -> dict[str, Any]:
     """Turn `options` into the estimator's arguments, and return those of its `fit`."""
     options["verbose"], space = not options.pop("quiet"), {}
     if earlier := options.pop("narrow"):
-        storage = None if Path(earlier, "study.db").exists() else options.get("storage")
-        with database_errors(storage or earlier):
-            space = narrow_space(RunFolder(earlier).study(storage))
+        space = narrow_space(RunFolder(earlier).earlier_study(options.get("storage")))
     options["space"] = space | dict(options.get("space", ()))
     return {"test": options.pop("test")} if "test" in options else {}
 
 
-def _search(workflow: str, data: str, **options: Any) -> None:
+def _search(line: str, workflow: str, data: str, **options: Any) -> None:
     fit, out = _prepared(options), options["out"]
     RunFolder(out).require_room({}, ["report.html"], [data, *fit.values()])
-    callbacks = [visualization.DashboardCallback()] if find_spec("optuna_dashboard") else []
-    estimator = _estimator(workflow)(callbacks=callbacks, **options).fit(data, **fit)
-    result = RunResult.from_json(estimator.result_)
+    estimator = _estimator(workflow)(**options)
+    estimator._on_begun = lambda size: RunFolder(out).claim(
+        estimator._run, size | {"command": line}
+    )
+    result = RunResult.from_json(fit_with_dashboard(estimator, data, fit).result_)
     url = options.get("storage") or sqlite_url(Path(out))
-    print(result.headline)
-    if len(result.best_params) <= _MOST_PARAMS_SHOWN:
-        print("  " + ", ".join(f"{k}={v:.4g}" for k, v in result.best_params.items()))
+    print(verdict(result))
     if result.test:
         name, score = next(iter(result.test.items()))
         print(f"Test {name}: {score:.4f}")
-        print(result.score_table.to_string(float_format="{:.4f}".format))
+        print(pd.DataFrame(score_columns(result.score_rows), list(result.score_rows)).to_string())
     for remark in result.remarks:
         print(remark)
-    with database_errors(url):
-        for callback in callbacks:
-            callback.update(estimator.study_)
+    print(search_summary(result))
+    if len(result.best_params) <= _MOST_PARAMS_SHOWN:
+        print("  " + ", ".join(f"{k}={v:.4g}" for k, v in result.best_params.items()))
     report = visualization.write_report(out, storage=options.get("storage"))
     if workflow == "elman" and result.test:
         print("To train the same settings on all rows, the test rows too, run:")
@@ -96,14 +107,14 @@ def _refit_command(folder: str, data: str, options: dict[str, Any]) -> str:
     return shlex.join(["optuna-whale", "refit", folder, data, "--out", out, *quirks])
 
 
-def _compare(workflow: str, data: str, **options: Any) -> None:
+def _compare(line: str, workflow: str, data: str, **options: Any) -> None:
     fit = _prepared(options)
     given = {f.name: options.pop(f.name) for f in fields(CompareSettings) if f.name in options}
     if workflow == "elman" and options.get("recipe") == "published" and "samplers" not in given:
         comparing.compare_published(data, given.get("repeats"), options)
     else:
         settings = CompareSettings(**given)
-        comparing.compare_samplers(_estimator(workflow), data, fit, settings, options)
+        comparing.compare_samplers(_estimator(workflow), data, fit, settings, options, line)
 
 
 def _require_free(target: Path, data: str) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,15 +12,17 @@ import optuna
 
 from optuna_whale import elman, lstm
 from optuna_whale._checks import require
+from optuna_whale._cli.dashboard import fit_with_dashboard
 from optuna_whale._data.export import csv_writer
-from optuna_whale._search.comparison import Comparison
+from optuna_whale._search.comparison import Comparison, finite_or_none
 from optuna_whale._search.files import digest, json_writer, read_json, replace_files
 from optuna_whale._search.folder import RunFolder
 from optuna_whale._search.pool import open_pool
 from optuna_whale._search.results import RunResult, judging_metric
 from optuna_whale._search.settings import WHALE_SAMPLERS, CompareSettings, SearchSettings
 from optuna_whale._search.urls import sqlite_url, without_password
-from optuna_whale.visualization._report import write_comparison_report, write_published_report
+from optuna_whale._search.wording import TRAINING_LOSS
+from optuna_whale.visualization import write_report
 
 
 def compare_samplers(
@@ -28,6 +31,7 @@ def compare_samplers(
     fit: dict[str, Any],
     settings: CompareSettings,
     options: dict[str, Any],
+    command: str,
 ) -> None:
     out, first_seed = Path(options.pop("out")), options.pop("seed", 0)
     verbose = options.pop("verbose")
@@ -50,8 +54,10 @@ def compare_samplers(
             earlier.keys() & set(settings.contenders), "samplers", settings.contenders, accepted
         )
     baselines: dict[str, list[float]] = defaultdict(list)
-
-    sources = options.pop("warm_start", ())
+    sources, about = options.pop("warm_start", ()), {"data": Path(data).name}
+    seeds = range(first_seed, first_seed + settings.repeats)
+    names = [f"{prefix}{contender}-{seed}" for seed in seeds for contender in settings.contenders]
+    pending = {"studies": names, "command": command}
 
     def run(contender: str, repeat: int) -> tuple[optuna.Study, int, float]:
         seed, first = first_seed + repeat, contender == settings.contenders[0]
@@ -70,20 +76,23 @@ def compare_samplers(
         model.set_params(
             baseline=model.baseline and first, verbose=verbose and first and not repeat
         )
-        result = RunResult.from_json(model.fit(data, **fit).result_)
-        if not repeat:
-            folder.claim(run_here)
+        model._on_begun = lambda size: folder.claim(run_here, pending | size)
+        result = RunResult.from_json(fit_with_dashboard(model, data, fit).result_)
         require(bool(result.test), "test_size", options.get("test_size"), "above 0 in a comparison")
         score = judging_metric(result.validation, result.test)
+        trial_metric = (
+            TRAINING_LOSS if result.search == "weights" else next(iter(result.validation))
+        )
+        about.update(validation=trial_metric, test=score)
         for name, scores in result.baselines.items():
             baselines[name].append(scores[score])
         return model.study_, model.budget_, result.test[score]
 
     with open_pool(options.get("n_jobs", SearchSettings.n_jobs)):
-        comparison = Comparison.of(settings, run, baselines)
-    folder.write({"comparison.json": json_writer(comparison.to_json())})
+        comparison = replace(Comparison.of(settings, run, baselines), about=about)
+    folder.write({"comparison.json": json_writer(comparison.to_json())}, finishes=True)
     print(comparison)
-    print(f"See {write_comparison_report(out, comparison)}.")
+    print(f"See {write_report(out)}.")
 
 
 def compare_published(data: str, repeats: int | None, options: dict[str, Any]) -> None:
@@ -95,12 +104,16 @@ def compare_published(data: str, repeats: int | None, options: dict[str, Any]) -
         "data": digest(Path(data))[:16] if Path(data).is_file() else data,
         "choice of options": ", ".join(f"{k}={v}" for k, v in sorted(options.items()) if v),
     }
-    folder.require_room(run_here, ["published.csv", "report.html"], [data])
+    folder.require_room(run_here, ["published.csv", "curves.json", "report.html"], [data])
     replace_files(out, {})
     comparison = elman.compare_published(
         data, **options, **({"repeats": repeats} if repeats else {})
     )
     folder.claim(run_here)
-    folder.write({"published.csv": csv_writer(comparison.runs)})
+    curves = {
+        key: {name: finite_or_none(rows) for name, rows in each.items()}
+        for key, each in (("swarm", comparison.swarm_curves), ("tuning", comparison.tuning_curves))
+    }
+    folder.write({"published.csv": csv_writer(comparison.runs), "curves.json": json_writer(curves)})
     print(comparison.table.to_string(float_format="{:.4g}".format))
-    print(f"See {write_published_report(out, comparison)}.")
+    print(f"See {write_report(out)}.")

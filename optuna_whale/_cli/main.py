@@ -15,7 +15,8 @@ from optuna_whale._lazy import import_from_extra
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = vars(build_parser().parse_args(argv))
+    words = sys.argv[1:] if argv is None else argv
+    arguments = vars(build_parser().parse_args(words))
     command = arguments.pop("command")
     # TensorFlow reads these when it is imported. oneDNN announces itself whatever the log level.
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
@@ -28,7 +29,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     before = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         extra = command if command in ("lstm", "elman") else "all"
-        import_from_extra("optuna_whale._cli.commands", extra).run(command, arguments)
+        import_from_extra("optuna_whale._cli.commands", extra).run(command, arguments, words)
     except KeyboardInterrupt:
         print("\nInterrupted. Run the same command again to go on.", file=sys.stderr)
         return 130

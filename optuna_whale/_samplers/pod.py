@@ -87,6 +87,11 @@ class PodSampler(StudyReader, BaseSampler):
         self._entropy = secrets.randbits(64)
         self._forget()
 
+    @property
+    def mode(self) -> str:
+        """As it was given."""
+        return self._strategy.mode
+
     def reseed_rng(self) -> None:
         """With a seed there is nothing to do: each trial's draws follow from its number."""
         self._entropy = secrets.randbits(64)

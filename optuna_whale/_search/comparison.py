@@ -6,7 +6,7 @@ import math
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -17,10 +17,14 @@ from scipy import stats
 
 from optuna_whale._checks import require
 from optuna_whale._samplers.directions import signs
+from optuna_whale._search.results import baseline_name
 from optuna_whale._search.settings import CompareSettings
+from optuna_whale._search.wording import TRAINING_LOSS, metric_name, numbers
 from optuna_whale._search.worker import uses_budget
 
 _SIGNIFICANCE = 0.05
+# TPE draws its first ten trials at random, and needs as many again to show what it has learned.
+_FEWEST_TRIALS, _FEWEST_SEEDS = 20, 3
 
 
 def trials_to_match(curves: np.ndarray, reference: np.ndarray) -> float:
@@ -41,6 +45,11 @@ def best_so_far(study: optuna.Study, trials: int) -> np.ndarray:
     return sign * np.minimum.accumulate(losses + [math.inf] * (trials - len(losses)))
 
 
+def finite_or_none(array: Any) -> list[Any]:
+    """JSON has no NaN or infinity."""
+    return np.where(np.isfinite(array), array, np.array(None)).tolist()
+
+
 def _arrays(by_name: Mapping[str, Any]) -> dict[str, np.ndarray]:
     return {name: np.array(rows) for name, rows in by_name.items()}
 
@@ -56,6 +65,8 @@ class Comparison:
         baselines: For each baseline, its test score by seed.
         steps: For each sampler, the intermediate values reported so far by (seed, trial). A trial
             that reported none counts as one step.
+        about: Where they are known, the names of the ``data``, and of the ``validation`` and
+            ``test`` metrics.
     """
 
     runs: pd.DataFrame
@@ -63,6 +74,7 @@ class Comparison:
     sign: int
     baselines: dict[str, list[float]]
     steps: dict[str, np.ndarray] = field(default_factory=dict)
+    about: dict[str, str] = field(default_factory=dict)
 
     @classmethod
     def of(
@@ -118,10 +130,10 @@ class Comparison:
     def _scores(self) -> list[str]:
         return ["validation", "test"] if self.runs["test"].notna().any() else ["validation"]
 
-    def _gains(self, name: str, score: str) -> tuple[float, float]:
+    def _gains(self, name: str, score: str, against: str | None = None) -> tuple[float, float]:
         """The mean gain over the reference, and its p-value in a paired t-test over seeds."""
         by_seed = self.runs.pivot(index="repeat", columns="sampler", values=score)
-        gains = self.sign * (by_seed[self.reference] - by_seed[name])
+        gains = self.sign * (by_seed[against or self.reference] - by_seed[name])
         with warnings.catch_warnings():
             # One seed, or no difference at all, gives NaN, which is reported as noise.
             warnings.simplefilter("ignore")
@@ -162,22 +174,85 @@ class Comparison:
                 verdicts.append(f"On {score}, {name} {relation} {self.reference}{shown}.")
         return verdicts
 
+    def score_name(self, score: str) -> str:
+        metric = self.about.get(score, "value")
+        return metric if metric == TRAINING_LOSS else f"{score} {metric_name(metric)}"
+
+    def in_test_units(self) -> Comparison:
+        """Trials that were scored by the MSE are shown by the RMSE, as the test is."""
+        if self.about.get("validation") != "mse":
+            return self
+        return replace(
+            self,
+            runs=self.runs.assign(validation=np.sqrt(self.runs["validation"])),
+            curves={name: np.sqrt(curves) for name, curves in self.curves.items()},
+            about=self.about | {"validation": "rmse"},
+        )
+
+    @property
+    def summary(self) -> list[str]:
+        """Who leads, on what terms, and whether the budget could show a difference."""
+        score, (seeds, trials) = self._scores[-1], next(iter(self.curves.values())).shape
+        means = self.sign * self.runs.groupby("sampler", sort=False)[score].mean()
+        leader, *others = means.sort_values(kind="stable").index
+        shown = numbers(self.sign * means[[leader, *others[:1]]], self.about.get(score, ""))
+        text = f"{leader} leads, with a mean {self.score_name(score)} of {shown[0]}"
+        if others:
+            clear = self._gains(leader, score, others[0])[1] < _SIGNIFICANCE
+            gap = "beyond" if clear else "within"
+            text += f", and {others[0]} is next at {shown[1]}: the gap is {gap} noise"
+        if others and means.min() == means.max():
+            text = f"No sampler leads: each has a mean {self.score_name(score)} of {shown[0]}"
+        data = f" on {self.about['data']}" if "data" in self.about else ""
+        found = [
+            f"{text}. {'Lower' if self.sign > 0 else 'Higher'} is better.",
+            f"Each sampler ran {seeds} seed{'s' * (seeds > 1)} of {trials} trials{data}.",
+        ]
+        if trials < _FEWEST_TRIALS:
+            found.append(
+                f"{trials} trials are too few for samplers to differ, since up to ten are drawn "
+                f"before any result is learned from. Compare them on {_FEWEST_TRIALS} or more."
+            )
+        if seeds < _FEWEST_SEEDS:
+            found.append(
+                f"It takes at least {_FEWEST_SEEDS} seeds to tell a difference from noise."
+            )
+        return found
+
+    @property
+    def shown_table(self) -> pd.DataFrame:
+        """`table` as text, with its metrics named."""
+        table = self.table
+        columns = {}
+        for score in self._scores:
+            texts = numbers([*table[score], *table[f"{score} std"]], self.about.get(score, ""))
+            pairs = zip(texts[: len(table)], texts[len(table) :], strict=True)
+            columns[self.score_name(score)] = [f"{a} ± {b}".removesuffix(" ± –") for a, b in pairs]
+            columns[f"{score} p"] = [
+                "–" if math.isnan(p) else f"{p:.2g}" for p in table[f"{score} p"]
+            ]
+        for name in table.columns[3 * len(self._scores) :]:
+            form = "{:,.1f}" if name == "seconds" else "{:,.0f}"
+            words = {"nan": "–", "inf": "never"}
+            columns[name] = [words.get(text, text) for text in map(form.format, table[name])]
+        names = [*self.curves, *(f"baseline: {baseline_name(name)}" for name in self.baselines)]
+        return pd.DataFrame(columns, names)
+
     def __str__(self) -> str:
-        table = self.table.to_string(float_format="{:.4g}".format, na_rep="-")
-        return "\n".join([table, *self.verdicts])
+        shown = self.in_test_units()
+        return "\n".join([*shown.summary, shown.shown_table.to_string(), *shown.verdicts])
 
     def to_json(self) -> dict[str, Any]:
-        """JSON has no NaN or infinity, so a missing score and a curve's empty start are null."""
-
-        def plain(array: Any) -> list[Any]:
-            return np.where(np.isfinite(array), array, np.array(None)).tolist()
-
+        """A missing score and a curve's empty start are null."""
         return {
-            "runs": {k: v.tolist() if k == "sampler" else plain(v) for k, v in self.runs.items()},
-            "curves": {name: plain(curves) for name, curves in self.curves.items()},
+            "runs": {
+                k: v.tolist() if k == "sampler" else finite_or_none(v) for k, v in self.runs.items()
+            },
+            "curves": {name: finite_or_none(curves) for name, curves in self.curves.items()},
             "sign": self.sign,
             "baselines": self.baselines,
             "steps": {name: steps.tolist() for name, steps in self.steps.items()},
+            "about": self.about,
             "verdicts": self.verdicts,
         }
 
@@ -189,5 +264,10 @@ class Comparison:
         }
         runs = pd.DataFrame(stored["runs"]).astype({"validation": float, "test": float})
         return cls(
-            runs, curves, stored["sign"], stored["baselines"], _arrays(stored.get("steps", {}))
+            runs,
+            curves,
+            stored["sign"],
+            stored["baselines"],
+            _arrays(stored.get("steps", {})),
+            stored.get("about", {}),
         )

@@ -42,6 +42,8 @@ class WorkflowEstimator(BaseEstimator):
 
     _workflow: ClassVar[str]
     _model_files: ClassVar[tuple[str, ...]]
+    #: The command line's own way to record a search, once its study is known to be the right one.
+    _on_begun: Callable[[dict[str, Any]], None] | None = None
     study_: optuna.Study
     result_: dict[str, Any]
 
@@ -153,7 +155,7 @@ class WorkflowEstimator(BaseEstimator):
             workers=search.n_jobs,
             refine=search.refine,
             verbose=search.verbose,
-            opened=lambda: None if search.out is None else RunFolder(search.out).claim(self._run),
+            opened=lambda: self._begun(search),
         )
         trials = self.study_.get_trials(deepcopy=False)
         refittable = list(filter(objective.can_refit, trials))
@@ -177,6 +179,13 @@ class WorkflowEstimator(BaseEstimator):
         )
         return found, [best, *others]
 
+    def _begun(self, search: SearchSettings) -> None:
+        pending = {"n_trials": search.n_trials}
+        if self._on_begun is not None:
+            self._on_begun(pending)
+        elif search.out is not None:
+            RunFolder(search.out).claim(self._run, pending)
+
     def _note_features(self, X: Any, count: int) -> None:
         """`count` serves where X is no matrix, such as a file or cases with several channels."""
         self.n_features_in_ = X.shape[1] if len(getattr(X, "shape", ())) == 2 else count
@@ -196,7 +205,8 @@ class WorkflowEstimator(BaseEstimator):
     def _publish(self, result: RunResult, writers: Callable[[], Mapping[str, Writer]]) -> None:
         self.result_ = result.to_json()
         if (out := self.get_params(deep=False)["out"]) is not None:
-            RunFolder(out).write({**writers(), "result.json": json_writer(self.result_)})
+            files = {**writers(), "result.json": json_writer(self.result_)}
+            RunFolder(out).write(files, finishes=True)
 
     def _claim_for_refit(self, out: Folder | None, inputs: Iterable[object]) -> None:
         """Refuses, before any training, a folder that holds anything but an earlier refit."""

@@ -24,7 +24,7 @@ from optuna_whale._search.urls import database_errors
 MANIFEST = "whale-run.json"
 _STORED_NAMES = {MANIFEST, "study.db", "study.db-wal", "study.db-shm", "study.db-journal"}
 _STORED_NAMES |= {"result.json", "model.json", "model.npz", "model.keras", "test.csv"}
-_STORED_NAMES |= {"comparison.json", "published.csv", "report.html"}
+_STORED_NAMES |= {"comparison.json", "published.csv", "curves.json", "report.html"}
 _ELSEWHERE = "Nothing was changed. Use another --out folder."
 
 
@@ -47,6 +47,11 @@ class RunFolder:
     @property
     def run(self) -> dict[str, Any]:
         return (self._manifest() or {}).get("run", {})
+
+    @property
+    def pending(self) -> dict[str, Any]:
+        """What was last begun here and has not been finished: its size, and perhaps its command."""
+        return (self._manifest() or {}).get("pending", {})
 
     def keeps(self, name: str) -> bool:
         """Whether a run is here and `name` is one of its files, now or when it is finished."""
@@ -99,16 +104,17 @@ class RunFolder:
                 "changed. Give the --storage that it was started with, or another --out folder."
             )
 
-    def claim(self, run: Mapping[str, Any]) -> None:
+    def claim(self, run: Mapping[str, Any], pending: Mapping[str, Any] | None = None) -> None:
         """Record that `run` lives here. It also shows, before a search, that we can write here."""
         self.require_room(run)
         with self._lock():
             # Another run may have come first.
             self.require_room(run)
             manifest = self._manifest() or {"run": {}, "files": {}}
-            self._store({"run": manifest["run"] | dict(run), "files": manifest["files"]})
+            begun = {"pending": pending} if pending else {}
+            self._store(manifest | {"run": manifest["run"] | dict(run)} | begun)
 
-    def write(self, writers: Mapping[str, Writer]) -> None:
+    def write(self, writers: Mapping[str, Writer], *, finishes: bool = False) -> None:
         with self._lock():
             self._require_replaceable(writers)
             manifest = self._manifest() or {"run": {}, "files": {}}
@@ -121,23 +127,29 @@ class RunFolder:
                 self._store(manifest)
 
             replace_files(self.path, writers, before_replacing=record)
+            if finishes and manifest.pop("pending", None):
+                self._store(manifest)
 
     def _store(self, manifest: Mapping[str, Any]) -> None:
-        stored = {key: manifest[key] for key in ("run", "files")}
+        stored = {key: manifest[key] for key in ("run", "files", "pending") if key in manifest}
         replace_files(self.path, {MANIFEST: json_writer(stored)})
 
     def _lock(self) -> FileLock:
         replace_files(self.path, {})
         return FileLock(self.path / f".{MANIFEST}.lock")
 
-    def study(self, storage: str | None) -> optuna.Study:
-        """The run's study, whose database is `storage` or else the folder's study.db."""
+    def studies(self, storage: str | None) -> list[optuna.Study]:
+        """The run's studies, whose database is `storage` or else the folder's study.db."""
         if storage is None and not (self.path / "study.db").exists():
             raise FileNotFoundError(
                 f"{self.path} has no study.db; if it used --storage, give that."
             )
-        studies = stored_studies(storage or reading_url(self.path), self.run.get("study"))
-        if len(studies) != 1:
+        found = stored_studies(storage or reading_url(self.path), self.run.get("study"))
+        names = self.pending.get("studies")
+        return [study for study in found if names is None or study.study_name in names]
+
+    def study(self, storage: str | None) -> optuna.Study:
+        if len(studies := self.studies(storage)) != 1:
             raise ValueError(f"No single study in the database is known as {self.path}'s.")
         return studies[0]
 

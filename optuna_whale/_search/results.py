@@ -1,4 +1,4 @@
-"""A run's result, as result.json holds it, and in words for the terminal and the report."""
+"""A run's result, as result.json holds it."""
 
 from __future__ import annotations
 
@@ -102,23 +102,14 @@ class RunResult(TestResult, SearchResult):
         return {k: v for k, v in asdict(self).items() if v is not None or k == "mode"}
 
     @property
-    def headline(self) -> str:
-        sampler = ":".join(filter(None, [self.sampler, self.mode]))
-        ((metric, score),) = self.validation.items()
-        return (
-            f"Trial {self.best_trial} is the best of {self.n_trials} by {sampler}, "
-            f"with a validation {metric} of {score:.4g}."
-        )
-
-    @property
-    def score_table(self) -> pd.DataFrame:
+    def score_rows(self) -> dict[str, Scores]:
         rows = {"tuned model": self.test}
         if seeds := self.test_seeds:
             rows[f"mean of {seeds['n']} seeds"] = seeds["mean"]
-            rows[f"std of {seeds['n']} seeds"] = seeds["std"]
+            rows[f"deviation of {seeds['n']} seeds"] = seeds["std"]
         if self.walk_forward is not None:
             rows["walk-forward"] = self.walk_forward
-        return pd.DataFrame(rows | self.baselines).T.astype(float)
+        return rows | {f"baseline: {baseline_name(k)}": v for k, v in self.baselines.items()}
 
     @property
     def series_table(self) -> pd.DataFrame:
@@ -131,6 +122,10 @@ class RunResult(TestResult, SearchResult):
         table = pd.DataFrame.from_dict(rows, orient="index")
         best = table[list(self.baselines)].min(axis=1).fillna(1)
         return table.loc[(table["rmse"] / best).sort_values(ascending=False).index]
+
+
+def baseline_name(name: str) -> str:
+    return "MiniRocket" if name == "minirocket" else name.replace("_", " ")
 
 
 def name_of_data(source: object) -> str | None:

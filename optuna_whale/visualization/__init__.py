@@ -16,10 +16,10 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
+    from optuna_whale.visualization._comparison_figures import plot_comparison
     from optuna_whale.visualization._dashboard import DashboardCallback
     from optuna_whale.visualization._diagnosis import diagnose
     from optuna_whale.visualization._report import write_report
-    from optuna_whale.visualization._result_figures import plot_comparison
     from optuna_whale.visualization._study_figures import (
         plot_convergence,
         plot_moves,
@@ -33,7 +33,7 @@ else:
         | {
             "DashboardCallback": "_dashboard",
             "diagnose": "_diagnosis",
-            "plot_comparison": "_result_figures",
+            "plot_comparison": "_comparison_figures",
             "write_report": "_report",
         },
         extra="all",

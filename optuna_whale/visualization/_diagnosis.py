@@ -26,7 +26,8 @@ _EDGE = 0.04
 
 @dataclass(frozen=True)
 class Finding:
-    """`kind` is "early", "failing", "flat", "noisy", "improving", "bound" or "settled"."""
+    """`kind` is "early", "failing", "penalties", "flat", "noisy", "improving", "bound" or
+    "settled"."""
 
     kind: str
     message: str
@@ -36,7 +37,11 @@ class Finding:
 
 
 def diagnose(study: Study) -> list[Finding]:
-    """What a study's trials suggest changing. With several objectives it reads the first."""
+    """What a study's trials suggest changing. With several objectives it reads the first.
+
+    Args:
+        study: Any study.
+    """
     settled = "The search has settled: late trials gained little, and no range holds it back."
     return list(_findings(CompletedTrials(study))) or [Finding("settled", settled)]
 
@@ -48,15 +53,21 @@ def _findings(completed: CompletedTrials) -> Iterator[Finding]:
         yield Finding(
             "failing", f"{failed} of {total} trials failed. Narrow the ranges that they share."
         )
+    if penalised := completed.penalised:
+        yield Finding(
+            "penalties",
+            f"{len(penalised)} of {total} trials returned a penalty or diverged, with values "
+            f"such as {penalised[0].values[0]:.4g}. The rest of this diagnosis leaves them out.",
+        )
     if count < _FEWEST:
-        yield Finding("early", f"Only {count} trials have completed; run more before judging.")
+        yield Finding("early", f"Only {count} of {total} trials completed: too few to diagnose.")
         return
     lowest = completed.losses.min()
     if np.quantile(completed.losses, 0.9) - lowest <= _FLAT * abs(lowest):
         yield Finding(
             "flat",
-            "The study is flat: nearly every trial scores the same. Widen the ranges, use a finer "
-            "metric or more validation data, or stop, as tuning gains nothing here.",
+            "The study is flat: nearly every trial scores the same. Widen the ranges, or stop, as "
+            "tuning gains nothing here.",
         )
         return
     positions = completed.positions
@@ -64,7 +75,7 @@ def _findings(completed: CompletedTrials) -> Iterator[Finding]:
         yield Finding(
             "noisy",
             "The study is drowned in noise: similar parameters do not score alike, so the best "
-            "trial is partly luck. Average repeats or folds, or use more validation data.",
+            f"trial is partly luck. {_against_noise(completed)}",
         )
         return
     late = completed.numbers >= 0.75 * total
@@ -77,6 +88,17 @@ def _findings(completed: CompletedTrials) -> Iterator[Finding]:
             "Raise the number of trials.",
         )
     yield from _bounds(completed, positions)
+
+
+def _against_noise(completed: CompletedTrials) -> str:
+    """A workflow's study names the options that its workflow has."""
+    options = [
+        name for name in ("folds", "repeats", "validation_size") if name in completed.identity
+    ]
+    if not options:
+        return "Keep the trial that recommend(study) names, or average several runs in each trial."
+    flags = " or ".join("--" + name.replace("_", "-") for name in options)
+    return f"A new run with a higher {flags} would score trials more steadily."
 
 
 def _neighbourliness(positions: np.ndarray, losses: np.ndarray) -> float:

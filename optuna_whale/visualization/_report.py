@@ -1,136 +1,152 @@
-"""report.html, for a run or a comparison."""
+"""report.html, for a run or a comparison, finished or not."""
 
 from __future__ import annotations
 
 import os
-import warnings
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Protocol
+from typing import Any
 
-import numpy as np
 import optuna
 import pandas as pd
 
 from optuna_whale._search.comparison import Comparison
 from optuna_whale._search.files import read_json
 from optuna_whale._search.folder import RunFolder
-from optuna_whale._search.follow_up import ranked
 from optuna_whale._search.results import RunResult
 from optuna_whale._search.urls import database_errors
+from optuna_whale._search.wording import numbers, search_summary, verdict
 from optuna_whale._search.worker import uses_budget
 from optuna_whale.visualization import _page as page
-from optuna_whale.visualization import _result_figures as results
+from optuna_whale.visualization import _score_tables as tables
 from optuna_whale.visualization import _study_figures as studies
+from optuna_whale.visualization._comparison_report import comparison_parts, published_parts
 from optuna_whale.visualization._completed import CompletedTrials
 from optuna_whale.visualization._diagnosis import diagnose
+from optuna_whale.visualization._forecast_figures import plot_by_lead, plot_forecast
 
 _MOST_PARAMS_SHOWN = 20
-_MOST_SERIES_SHOWN = 50
+# Fewer completed trials say nothing of which parameters matter, or of how the search moved.
+_FEWEST_TO_EXPLAIN = 10
 
 
 def write_report(folder: str | os.PathLike[str], *, storage: str | None = None) -> Path:
-    """Write ``report.html`` for a run's folder, finished or not, and return its path.
+    """Write ``report.html`` for a run or a comparison, finished or not, and return its path.
 
     Args:
+        folder: The run's folder.
         storage: The run's database URL, if it is not the folder's ``study.db``.
     """
-    folder = Path(folder)
-    if (folder / "comparison.json").exists():
-        stored = read_json(folder / "comparison.json")
-        return write_comparison_report(folder, Comparison.from_json(stored))
-    finished = (folder / "result.json").exists()
-    result = RunResult.from_json(read_json(folder / "result.json")) if finished else None
-    with database_errors(storage or str(folder / "study.db")):
-        study = RunFolder(folder).study(storage)
-        parts = [*_outcome(folder, study, result), *_search(study)]
-    return page.write_page(folder, f"{study.study_name}: {folder.resolve().name}", parts)
+    run = RunFolder(folder)
+    kind, name = run.run.get("kind"), run.path.resolve().name
+    if kind == "refit":
+        raise ValueError(f"{folder} holds a refitted model, which has no search and no test score.")
+    with database_errors(storage or str(run.path / "study.db")):
+        if kind == "published comparison":
+            title, parts = f"The published comparison: {name}", _published(run.path)
+        elif kind == "comparison":
+            title, parts = f"Samplers compared: {name}", _comparison(run, storage)
+        else:
+            study = run.study(storage)
+            title, parts = f"{study.study_name}: {name}", _run(run, study)
+        return page.write_page(run.path, title, list(parts))
 
 
-def _outcome(folder: Path, study: optuna.Study, result: RunResult | None) -> Iterator[str]:
-    done = sum(map(uses_budget, study.get_trials(deepcopy=False)))
-    if result is None:
-        yield page.paragraphs(
-            [f"This run is unfinished: {done} trials have ended, and there is no model yet."]
-        )
+def _published(folder: Path) -> Iterator[str]:
+    curves = read_json(path) if (path := folder / "curves.json").exists() else None
+    return published_parts(pd.read_csv(folder / "published.csv"), curves)
+
+
+def _ended(study: optuna.Study) -> int:
+    return sum(map(uses_budget, study.get_trials(deepcopy=False)))
+
+
+def _how_to_resume(pending: Mapping[str, Any]) -> str:
+    if "command" not in pending:
+        return page.paragraphs(["To finish it, run the same command or call again."])
+    return page.paragraphs(["To finish it, run this where it was started:"]) + page.command(
+        pending["command"]
+    )
+
+
+def _comparison(run: RunFolder, storage: str | None) -> Iterator[str]:
+    pending, stored = run.pending, run.path / "comparison.json"
+    if stored.exists() and not pending:
+        yield from comparison_parts(Comparison.from_json(read_json(stored)))
         return
-    notes = [result.headline, *result.remarks]
-    notes += [f"Warning: {text}" for text in result.warnings]
-    if done != result.n_trials:
-        notes.append(f"The study has since reached {done} trials; the model is from before that.")
-    yield page.paragraphs(notes)
+    found = [CompletedTrials(study) for study in run.studies(storage)]
+    ended, total = [_ended(each.study) for each in found], pending.get("n_trials")
+    if total:
+        done = f"{sum(count >= total for count in ended)} of its {len(pending['studies'])} studies"
+        yield page.verdict(f"This comparison is unfinished: {done} have their {total} trials.")
+        yield _how_to_resume(pending)
+    else:
+        yield page.verdict("This comparison has stored its studies, and no final result.")
+    bests = [each.best[-1] if each.trials else None for each in found]
+    columns: dict[str, Any] = {"trials ended": ended}
+    if found:
+        columns[f"best {found[0].value_name}"] = numbers(bests, found[0].metric)
+    yield page.table([each.study.study_name for each in found], columns)
+
+
+def _run(run: RunFolder, study: optuna.Study) -> Iterator[str]:
+    stored, completed = run.path / "result.json", CompletedTrials(study)
+    result = RunResult.from_json(read_json(stored)) if stored.exists() else None
+    if result is None or run.pending or _ended(study) != result.n_trials:
+        yield from _progress(completed, run.pending, result)
+    if result is not None:
+        yield from _outcome(run.path, result)
+    yield from _search(completed, result)
+
+
+def _progress(
+    completed: CompletedTrials, pending: Mapping[str, Any], result: RunResult | None
+) -> Iterator[str]:
+    ended, total = _ended(completed.study), pending.get("n_trials", 0)
+    count = f"{ended} of {total}" if total >= max(ended, 1) else str(ended)
+    text = f"This run is unfinished: {count} trials have ended."
+    if completed.trials:
+        best = numbers([completed.best[-1]], completed.metric)[0]
+        text += f" The best {completed.value_name} so far is {best}."
+    if result is None:
+        text += " There is no model yet."
+    else:
+        text += f" The saved model, and its scores below, are from its first {result.n_trials}."
+    yield page.verdict(text) + _how_to_resume(pending)
+
+
+def _outcome(folder: Path, result: RunResult) -> Iterator[str]:
+    yield page.verdict(verdict(result))
+    yield page.paragraphs([*result.remarks, *(f"Warning: {text}" for text in result.warnings)])
     if not result.test:
         return
-    yield page.heading("Test scores") + page.table(result.score_table)
+    yield page.heading("Test scores")
+    yield from tables.beside_baselines(result)
     if result.confusion is not None:
-        yield page.figures([results.plot_confusion(result.confusion)])
-    if result.workflow != "elman" or result.target is None:
-        return
+        yield from tables.by_class(result.confusion)
+    if result.workflow == "elman":
+        test = pd.read_csv(folder / "test.csv", converters={"series": str})
+        yield page.figures([plot_forecast(test, result)])
     if result.by_lead and len(result.by_lead["leads"]) > 1:
-        yield page.figures(results.plot_by_lead(result.by_lead, result.target))
-    test = pd.read_csv(folder / "test.csv", converters={"series": str})
-    for drawn in results.plot_forecast(test, result.target):
-        yield page.figures([drawn])
+        yield page.figures(plot_by_lead(result.by_lead, str(result.target)))
     if result.by_series:
-        yield page.heading("Each series, over all leads")
-        yield page.table(result.series_table.head(_MOST_SERIES_SHOWN))
-        if len(result.by_series) > _MOST_SERIES_SHOWN:
-            yield page.paragraphs(["These are the worst; result.json has the scores of all."])
+        yield from tables.by_series(result)
 
 
-def _search(study: optuna.Study) -> Iterator[str]:
-    yield page.heading("Diagnosis") + page.paragraphs(diagnose(study))
-    completed = CompletedTrials(study)
+def _search(completed: CompletedTrials, result: RunResult | None) -> Iterator[str]:
+    study = completed.study
+    yield page.heading("The search")
+    yield page.paragraphs([*([search_summary(result)] if result else []), *diagnose(study)])
     if not completed.trials:
         return
-    params = ranked(study)[0].params
+    drawn = [studies.plot_convergence(study)]
+    if len(completed.trials) >= _FEWEST_TO_EXPLAIN and completed.space.names:
+        drawn.append(studies.plot_importance(completed))
+        if completed.by_whales:
+            drawn += [studies.plot_spread(study), studies.plot_moves(study)]
+    yield page.figures(drawn)
+    params = result.best_params if result else completed.trials[completed.losses.argmin()].params
     if len(params) <= _MOST_PARAMS_SHOWN:
-        yield page.heading("Best parameters") + page.table(pd.DataFrame([params], index=[""]))
-    drawn = [studies.plot_convergence(study), studies.plot_spread(study), studies.plot_moves(study)]
-    if len(completed.trials) > 4 and completed.space.names:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            first = (
-                None
-                if len(study.directions) == 1
-                else lambda trial: completed.sign * trial.values[0]
-            )
-            importances = optuna.importance.get_param_importances(study, target=first)
-        drawn.insert(1, results.plot_importance(importances))
-    yield page.heading("The search") + page.figures(drawn)
-
-
-def write_comparison_report(folder: Path, comparison: Comparison) -> Path:
-    parts = [
-        page.table(comparison.table),
-        page.paragraphs(comparison.verdicts),
-        page.figures([results.plot_comparison(comparison)]),
-    ]
-    return page.write_page(folder, "Samplers compared", parts)
-
-
-class PublishedCurves(Protocol):
-    """What the report reads of the outcome of `compare_published`."""
-
-    @property
-    def table(self) -> pd.DataFrame: ...
-
-    @property
-    def swarm_curves(self) -> Mapping[str, np.ndarray]: ...
-
-    @property
-    def tuning_curves(self) -> Mapping[str, np.ndarray]: ...
-
-
-def write_published_report(folder: Path, comparison: PublishedCurves) -> Path:
-    drawn = [
-        results.plot_curves(comparison.swarm_curves, "The swarm", "generation", "training loss"),
-        results.plot_curves(
-            comparison.tuning_curves, "Fine-tuning", "round", "best validation error"
-        ),
-    ]
-    parts = [
-        page.table(comparison.table),
-        page.figures([d.update_yaxes(type="log") for d in drawn]),
-    ]
-    return page.write_page(folder, "The published comparison", parts)
+        values = [f"{v:.4g}" if isinstance(v, float) else v for v in params.values()]
+        yield page.heading("The model's parameters" if result else "The best parameters so far")
+        yield page.table(list(params), {"value": values})

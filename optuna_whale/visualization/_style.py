@@ -18,12 +18,14 @@ def plain(text: object) -> str:
 
 def figure(title: str, x: str, y: str, *traces: Any) -> go.Figure:
     layout = {
-        "title": plain(title),
+        "title": {"text": plain(title), "y": 0.97},
         "xaxis_title": plain(x),
         "yaxis_title": plain(y),
         "template": "plotly_white",
         "colorway": COLOURS,
-        "margin": {"l": 60, "r": 20, "t": 50, "b": 50},
+        "margin": {"l": 60, "r": 20, "t": 80, "b": 50},
+        # Above the figure, so that a narrow screen keeps its width for the data.
+        "legend": {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom"},
     }
     return go.Figure(traces, layout)
 
