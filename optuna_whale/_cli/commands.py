@@ -24,7 +24,7 @@ from optuna_whale._search.follow_up import narrow_space
 from optuna_whale._search.pool import tensorflow_environment
 from optuna_whale._search.results import RunResult
 from optuna_whale._search.settings import CompareSettings
-from optuna_whale._search.urls import sqlite_url, without_password
+from optuna_whale._search.urls import database_errors, sqlite_url, without_password
 from optuna_whale._search.wording import score_columns, search_summary, verdict
 
 _MOST_PARAMS_SHOWN = 12
