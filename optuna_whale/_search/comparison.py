@@ -19,7 +19,7 @@ from optuna_whale._checks import require
 from optuna_whale._samplers.directions import signs
 from optuna_whale._search.results import baseline_name
 from optuna_whale._search.settings import CompareSettings
-from optuna_whale._search.wording import TRAINING_LOSS, metric_name, numbers
+from optuna_whale._search.wording import TRAINING_LOSS, metric_name, numbers, with_deviations
 from optuna_whale._search.worker import uses_budget
 
 _SIGNIFICANCE = 0.05
@@ -225,9 +225,9 @@ class Comparison:
         table = self.table
         columns = {}
         for score in self._scores:
-            texts = numbers([*table[score], *table[f"{score} std"]], self.about.get(score, ""))
-            pairs = zip(texts[: len(table)], texts[len(table) :], strict=True)
-            columns[self.score_name(score)] = [f"{a} ± {b}".removesuffix(" ± –") for a, b in pairs]
+            means, deviations = table[score].tolist(), table[f"{score} std"]
+            metric = self.about.get(score, "")
+            columns[self.score_name(score)] = with_deviations(means, deviations, metric)
             columns[f"{score} p"] = [
                 "–" if math.isnan(p) else f"{p:.2g}" for p in table[f"{score} p"]
             ]

@@ -35,7 +35,7 @@ def plot_curves(
         line = {"color": colours[name], "dash": _DASHES.get(name.partition("+")[2])}
         style = {"name": plain(name), "legendgroup": plain(name), "line": line}
         traces += [*shaded, go.Scatter(x=x, y=np.median(rows, axis=0), mode="lines", **style)]
-    return figure(title, *axes, *traces)
+    return figure(title, *axes, *traces).update_xaxes(dtick=1 if x[-1] < 10 else None)
 
 
 def plot_comparison(comparison: Comparison, *, by: str = "trial") -> go.Figure:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from optuna_whale._search.comparison import Comparison
-from optuna_whale._search.wording import metric_name, numbers
+from optuna_whale._search.wording import metric_name, numbers, with_deviations
 from optuna_whale.visualization import _page as page
 from optuna_whale.visualization._comparison_figures import plot_comparison, plot_curves
 from optuna_whale.visualization._style import COLOURS
@@ -46,11 +46,10 @@ def published_parts(runs: pd.DataFrame, curves: Mapping[str, Any] | None) -> Ite
         f"{best} has the lowest mean test RMSE over {runs['seed'].nunique()} seeds, {shown[0]}, "
         f"and {second} is next at {shown[1]}."
     )
-    columns = {}
-    for metric in means:
-        texts = numbers([*means[metric], *deviations[metric]], metric)
-        pairs = zip(texts[: len(means)], texts[len(means) :], strict=True)
-        columns[metric_name(metric)] = [f"{mean} ± {deviation}" for mean, deviation in pairs]
+    columns = {
+        metric_name(metric): with_deviations(means[metric].tolist(), deviations[metric], metric)
+        for metric in means
+    }
     yield page.table(list(means.index), columns)
     yield page.notes(
         ["Means and standard deviations over the seeds. Lower is better, except for R²."]

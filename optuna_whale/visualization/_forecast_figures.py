@@ -94,6 +94,8 @@ def plot_by_lead(scores: LeadScores, target: str) -> list[go.Figure]:
     x = "lead, in steps ahead"
     errors = figure("Test error by lead", x, f"RMSE of {target}", *lines("rmse"))
     covered = figure("Test rows inside the interval, by lead", x, "share", *lines("coverage"))
-    drawn = [errors.update_yaxes(rangemode="tozero"), covered.update_yaxes(tickformat=".0%")]
+    # The worst baseline would flatten the curves that matter.
+    top = min(max(max(row["rmse"]) for row in rows.values()), 2.5 * max(scores["test"]["rmse"]))
+    drawn = [errors.update_yaxes(range=[0, 1.05 * top]), covered.update_yaxes(tickformat=".0%")]
     # One quantile makes no interval.
     return drawn if any(scores["test"]["coverage"]) else drawn[:1]

@@ -133,20 +133,29 @@ def _outcome(folder: Path, result: RunResult) -> Iterator[str]:
         yield from tables.by_series(result)
 
 
+def _passed_over(completed: CompletedTrials, result: RunResult) -> str:
+    lucky = completed.numbers[completed.losses.argmin()] if completed.trials else result.best_trial
+    if lucky == result.best_trial or _ended(completed.study) != result.n_trials:
+        return ""
+    return f" Trial {lucky} had a better value, which was taken for luck."
+
+
 def _search(completed: CompletedTrials, result: RunResult | None) -> Iterator[str]:
     study = completed.study
     yield page.heading("The search")
-    yield page.paragraphs([*([search_summary(result)] if result else []), *diagnose(study)])
+    if result is not None:
+        yield page.paragraphs([search_summary(result) + _passed_over(completed, result)])
+    yield page.paragraphs(diagnose(study))
     if not completed.trials:
         return
     drawn = [studies.plot_convergence(study)]
     if len(completed.trials) >= _FEWEST_TO_EXPLAIN and completed.space.names:
         drawn.append(studies.plot_importance(completed))
-        if completed.by_whales:
+        if completed.by_whales and len(completed.trials) > 2 * completed.pod_size:
             drawn += [studies.plot_spread(study), studies.plot_moves(study)]
     yield page.figures(drawn)
     params = result.best_params if result else completed.trials[completed.losses.argmin()].params
-    if len(params) <= _MOST_PARAMS_SHOWN:
+    if 0 < len(params) <= _MOST_PARAMS_SHOWN:
         values = [f"{v:.4g}" if isinstance(v, float) else v for v in params.values()]
         yield page.heading("The model's parameters" if result else "The best parameters so far")
         yield page.table(list(params), {"value": values})

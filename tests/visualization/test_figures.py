@@ -24,7 +24,10 @@ def test_figures_show_the_studys_own_numbers():
     assert list(by_generation.y) == list(np.maximum.accumulate(values)[7::8])
     spread = vis.plot_spread(study).data[0].y
     assert spread[-1] < spread[0]
-    assert len(vis.plot_paths(study, ["y"]).data) == 8 + 1
+    _, leader, _ = vis.plot_paths(study, ["y"]).data
+    assert len(leader.y) == len(set(np.maximum.accumulate(values)))
+    swarm = studied(bowl, sampler=GSWhaleSampler(mode="swarm", seed=0))
+    assert len(vis.plot_paths(swarm).data) == 8 + 1
     made, gains = vis.plot_moves(study).data
     assert (sum(made.y), sum(gains.y)) == (40, len(set(np.maximum.accumulate(values))))
 
@@ -50,6 +53,7 @@ def test_figures_take_empty_studies_and_other_samplers(plot, trials):
             "improving",
         ),
         (lambda t: bowl(t) + 30 * t.suggest_float("z", 1, 2), 60, "bound"),
+        (lambda t: 1e9 if bowl(t) > 20 else bowl(t), 40, "penalties"),
         (bowl, 60, "settled"),
     ],
 )
@@ -57,3 +61,28 @@ def test_the_diagnosis_names_what_holds_a_study_back(objective, trials, kind):
     findings = vis.diagnose(studied(objective, trials))
     assert findings[0].kind == kind
     assert kind != "bound" or "z at its lower bound, 1." in str(findings[0])
+
+
+def test_convergence_shows_pruned_trials_and_keeps_penalties_off_its_scale():
+    def objective(trial):
+        trial.report(value := bowl(trial), 0)
+        if trial.number % 10 == 3:
+            raise optuna.TrialPruned
+        return 1e9 if trial.number % 10 == 5 else value
+
+    study = studied(objective, 20)
+    study.set_metric_names(["loss"])
+    figure = vis.plot_convergence(study)
+    assert [trace.x for trace in figure.data[2:]] == [(3, 13), (5, 15)]
+    assert max(max(trace.y) for trace in figure.data) < 100
+    assert figure.layout.yaxis.title.text == "loss"
+
+
+@pytest.mark.parametrize(
+    ("identity", "advice"),
+    [({}, "recommend(study)"), ({"validation_size": 0.2}, "a higher --validation-size would")],
+)
+def test_the_diagnosis_advises_only_options_that_the_workflow_has(identity, advice):
+    study = studied(lambda t: bowl(t) / 1e3 + np.random.default_rng(t.number).normal(), 60)
+    study.set_user_attr("whale:identity", identity)
+    assert advice in str(vis.diagnose(study)[0])
