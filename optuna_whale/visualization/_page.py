@@ -23,12 +23,14 @@ pre { background: #f4f4f4; padding: 0.7em; white-space: pre-wrap }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums }
 th, td { padding: 0.25em 0.6em; border-bottom: 1px solid #ddd; text-align: right }
 td { white-space: nowrap } thead th { vertical-align: bottom; overflow-wrap: normal }
-tbody th { text-align: left; font-weight: 500; min-width: 7em; max-width: 22em; position: sticky;
+tbody th { text-align: left; font-weight: 500; min-width: 8em; max-width: 30em; position: sticky;
            left: 0; background: #fff }
 .matrix td, .matrix thead th { padding: 0.2em 0.35em; text-align: center; min-width: 1.2em }
 .figures { display: grid; gap: 0 1.5em;
            grid-template-columns: repeat(auto-fit, minmax(min(480px, 100%), 1fr)) }
 .figures > div { min-width: 0 }
+.matrix { font-size: 0.85em; line-height: 1.25 }
+@media (max-width: 600px) { table { font-size: 0.85em } th, td { padding: 0.25em 0.4em } }
 """
 # A finger on a figure scrolls the page. The figure's buttons still turn zooming on.
 _TOUCH = """
@@ -83,7 +85,7 @@ def figures(drawn: Sequence[Any]) -> str:
     options, cells = {"full_html": False, "include_plotlyjs": False, "config": _TOOLS}, []
     for each in drawn:
         title, height = escape(unescape(each.layout.title.text)), each.layout.height or 360
-        each.update_layout(title=None, height=None, margin_t=30)
+        each.update_layout(title=None, height=None, margin_t=50)
         cells.append(
             f"<div><h3>{title}</h3>{each.to_html(default_height=f'{height}px', **options)}</div>"
         )

@@ -81,7 +81,7 @@ def test_compare_runs_each_sampler_and_the_published_models(run, load, capsys):
     assert run(f"{common} --trials 2 --samplers gswhale,tpe --out a") == 0
     out = capsys.readouterr().out
     assert all(
-        text in out for text in ("ridge baseline", "trials to match tpe", "On test, gswhale")
+        text in out for text in ("baseline: ridge", "trials to match tpe", "On test, gswhale")
     )
     assert len(optuna.get_all_study_names("sqlite:///a/study.db")) == 4
     assert run("report a") == 0
