@@ -11,6 +11,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -20,14 +21,17 @@ from joblib.externals import loky
 from benchmarks import lstm_sets, pages
 from optuna_whale._search.pool import worker_environment
 
-SEEDS = range(3)
+SEEDS = 3
+SETS = (*lstm_sets.DESIGNED_ON, *lstm_sets.HELD_OUT)
 # Sets with enough validation cases to tell trials apart.
-LARGE = {"PLAID": {}, "smartwatch": {"stride": 96}}
+LARGE = ("PLAID", "smartwatch")
+# The ensemble and the kernel path would hide what the search finds.
+ONE_NETWORK = {"baseline": False, "ensemble": 1, "kernel_path": False}
 SEARCHES = {
     "First trial alone": {"n_trials": 1},
-    "Random search": {"sampler": "random", "pruner": "none"},
-    "TPE": {"sampler": "tpe", "pruner": "none"},
-    "Ours": {},
+    "Random search": {"n_trials": 16, "sampler": "random", "pruner": "none"},
+    "TPE": {"n_trials": 16, "sampler": "tpe", "pruner": "none"},
+    "Ours": {"n_trials": 16},
 }
 
 
@@ -59,8 +63,7 @@ def search(name: str, data_dir: Path, seed: int, **changes) -> dict:
     with tempfile.TemporaryDirectory() as out:
         estimator = WhaleLSTMClassifier(out=out, seed=seed, **options | changes)
         result, seconds = estimator.fit(train, test=test).result_, time.process_time()
-    reading = {"stride": changes["stride"]} if "stride" in changes else {}
-    model, cases = estimator.model_, lstm_sets.read(name, data_dir, seed, **reading)[1]
+    model, cases = estimator.model_, lstm_sets.read(name, data_dir, seed)[1]
     scaled, probabilities = cases.scaled(model.scaler), model.probabilities(cases)
     vote = np.mean([softmax(forward(*each, scaled), axis=1) for each in model.networks], axis=0)
 
@@ -114,16 +117,28 @@ class Bench:
         task = partial(search, name, self.data_dir, seed, **changes)
         return pages.cached(path, partial(on_one_core, task))
 
+    def seeds(self, name: str) -> int:
+        """`table` publishes only the runs that a stopped `scores` has finished."""
+        return len(list(self.cache.glob(f"{name}-?-run.json")))
+
     def peer(self, measure: Callable[..., dict], name: str) -> dict:
         path = self.peer_cache / f"{measure.__name__}-{name}.json"
         return pages.cached(path, partial(on_one_core, partial(measure, name, self.data_dir)))
 
     def scores(self) -> None:
-        names = (*lstm_sets.DESIGNED_ON, *lstm_sets.HELD_OUT)
-        runs = pd.DataFrame([{"set": n} | self.run(n, seed) for seed in SEEDS for n in names])
+        for seed, name in product(range(SEEDS), SETS):
+            self.run(name, seed)
+        self.table()
+
+    def table(self) -> None:
+        runs = pd.DataFrame(
+            {"set": name} | self.run(name, seed)
+            for name in SETS
+            for seed in range(self.seeds(name))
+        )
         sets = runs.groupby("set", sort=False)
         table = sets.mean(numeric_only=True)
-        table["hydra"] = [self.peer(hydra, name)["accuracy"] for name in names]
+        table["hydra"] = [self.peer(hydra, name)["accuracy"] for name in SETS]
         columns = {
             "ours": "Ours",
             "hydra": "MultiRocket-Hydra",
@@ -136,7 +151,7 @@ class Bench:
         groups = {
             "designed on": lstm_sets.DESIGNED_ON,
             "held out": lstm_sets.HELD_OUT,
-            "all": names,
+            "all": SETS,
         }
         means = {f"**Mean, {label}**": table.loc[list(g)].mean() for label, g in groups.items()}
         about = sets[["cases", "steps"]].first()
@@ -147,6 +162,7 @@ class Bench:
                     "Set": name + "*" * (name in lstm_sets.HELD_OUT),
                     "Train / test": about["cases"].get(name, ""),
                     "Steps": about["steps"].get(name, ""),
+                    "Seeds": sets.size().get(name, ""),
                     **{title: f"{row[key]:.3f}" for key, title in columns.items()},
                     "Calibration error": f"{row['calibrated']:.3f}",
                     "Networks, uncalibrated": f"{row['uncalibrated']:.3f}",
@@ -158,7 +174,7 @@ class Bench:
 
     def speed(self) -> None:
         rows = []
-        for name in ("ArrowHead", "RacketSports"):
+        for name in ["ArrowHead"]:
             stock = self.peer(stock_search, name)
             ours = self.run(name, 0, baseline=False)
             rows.append(
@@ -173,18 +189,16 @@ class Bench:
 
     def worth(self) -> None:
         rows = []
-        for name, reading in LARGE.items():
+        for name in LARGE:
             for label, options in SEARCHES.items():
-                runs = [self.run(name, s, baseline=False, **reading, **options) for s in (0, 1)]
-                mean = pd.DataFrame(runs).mean(numeric_only=True)
+                found = self.run(name, 0, **ONE_NETWORK, **options)
                 rows.append(
                     {
                         "Set": name * (not len(rows) % len(SEARCHES)),
                         "Search": label,
-                        "Validation": f"{mean['validation']:.3f}",
-                        "Test, networks alone": f"{mean['networks']:.3f}",
-                        "Test": f"{mean['ours']:.3f}",
-                        "CPU seconds": f"{mean['seconds']:.0f}",
+                        "Validation": f"{found['validation']:.3f}",
+                        "Test": f"{found['ours']:.3f}",
+                        "CPU seconds": f"{found['seconds']:.0f}",
                     }
                 )
         pages.publish("lstm-worth", rows)
@@ -203,6 +217,6 @@ class Bench:
 
 if __name__ == "__main__":
     packages = ["lstm", "_data", "_search", "_samplers", "_swarm", "_model"]
-    given = pages.arguments(__doc__, ["scores", "speed", "worth", "memory"], packages=packages)
+    given = pages.arguments(__doc__, ["scores", "speed", "worth", "memory"], ["table"], packages)
     for part in given.only:
         getattr(Bench(given.data_dir, given.cache / "lstm", given.peer_cache), part)()

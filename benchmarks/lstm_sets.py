@@ -48,10 +48,10 @@ def source(name: str, data_dir: Path) -> tuple[Path, Path | None, dict]:
     return Path(f"{stem}_TRAIN.{suffix}"), Path(f"{stem}_TEST.{suffix}"), {}
 
 
-def read(name: str, data_dir: Path, seed: int = 0, **changes) -> tuple[Sequences, Sequences]:
+def read(name: str, data_dir: Path, seed: int = 0) -> tuple[Sequences, Sequences]:
     """The cases to learn from and the test cases, as a run with this seed has them."""
     train, test, options = source(name, data_dir)
-    settings = RecordingSettings(**options | changes)
+    settings = RecordingSettings(**options)
     found = read_recordings(train, settings, labelled=True)
     if test is not None:
         found = replace(found, test=read_recordings(test, settings, labelled=True).cases)

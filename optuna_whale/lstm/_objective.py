@@ -143,6 +143,11 @@ class LSTMObjective:
         return cases[np.sort(np.concatenate(kept))]
 
     @property
+    def metric_name(self) -> str:
+        """Of the score that trials return."""
+        return self.metric.name
+
+    @property
     def first_trial(self) -> dict[str, Any] | None:
         """Parameters that do well on most data, moved into the ranges. Enqueue them first.
 
