@@ -22,6 +22,8 @@ _FOLDS = 8
 _LEAST_GAIN = 0.002
 _MOST_FEATURES = 300
 _MOST_COLUMNS = 48
+# The root is better more often than validation rows show, so it wins within this share of error.
+_ROOT_FAVOUR = 0.05
 
 
 def likeliest_columns(spec: FeatureSpec, train: Stack) -> list[str]:
@@ -174,7 +176,7 @@ def choose(spec: FeatureSpec, stack: Stack, train: np.ndarray, settings: ElmanSe
             features.inputs = tried[0][1].inputs if tried else proven_inputs(features, train)
             choices = replace(choices, inputs=features.inputs)
         tried.append((_Tryout(features, train, settings), choices))
-    tryout, choices = min(tried, key=lambda each: each[0].error)
+    tryout, choices = min(tried, key=lambda each: each[0].error - _ROOT_FAVOUR * (each[1].power < 1))
     if spec.kind != "profiles":
         return choices
     return replace(choices, fallback=tryout.fallback(spec.leads))

@@ -41,6 +41,7 @@ def migrate(stored: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
             "quartiles": {},
             "rare": {},
             "holidays": None,
+            "signed": True,
             "least_known_share": 0.5,
             **layout,
         },

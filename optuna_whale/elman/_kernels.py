@@ -141,3 +141,28 @@ def track_quantiles(
             elif not np.isnan(errors[t - delay]):
                 shift[k] += rate * (levels[k] - (errors[t - delay] <= quantiles[t - delay, k]))
             quantiles[t, k] += shift[k] * widths[t]
+
+
+@_compiled
+def sum_of_trees(
+    x: np.ndarray,
+    roots: np.ndarray,
+    features: np.ndarray,
+    thresholds: np.ndarray,
+    children: np.ndarray,
+    values: np.ndarray,
+    depth: int,
+) -> np.ndarray:
+    """A leaf is its own child, so many rows descend side by side, without a branch."""
+    total, nodes = np.zeros(len(x)), np.empty(256, np.uint32)
+    for first in range(0, len(x), len(nodes)):
+        rows = x[first : first + len(nodes)]
+        for root in roots:
+            nodes[:] = root
+            for _ in range(depth):
+                for i in range(len(rows)):
+                    node = nodes[i]
+                    nodes[i] = children[node, np.uint8(rows[i, features[node]] > thresholds[node])]
+            for i in range(len(rows)):
+                total[first + i] += values[nodes[i]]
+    return total

@@ -70,7 +70,7 @@ class RobustFit(NamedTuple):
 
 def fit_robust(x: np.ndarray, y: np.ndarray, weights: np.ndarray, lead: int) -> RobustFit:
     # The errors of neighbouring steps overlap, and so each row tells less than a new one would.
-    weights = weights / weights.mean() / np.sqrt(max(lead, 1))
+    weights = weights / weights.mean() / np.sqrt(lead + bool(lead) or 1)
     errors, count = np.abs(y), weights.sum()
     for reach in (4 * _HUBER, _HUBER, _HUBER):
         robust = weights * np.minimum(1, reach * errors.mean() / (errors + 1e-300) + (errors == 0))

@@ -19,6 +19,7 @@ from optuna_whale._data.zones import wall_clock
 from optuna_whale._search.files import Writer, model_writers, read_model
 from optuna_whale.elman import _format_1
 from optuna_whale.elman._features import Features
+from optuna_whale.elman._forest import Forest
 from optuna_whale.elman._intervals import Intervals, PointForecast
 from optuna_whale.elman._linear import LinearPath
 from optuna_whale.elman._network import Network
@@ -53,15 +54,18 @@ class Blueprint:
             sample = Sample.of(self.spec, series, np.array(list(map(len, series))), self.choices)
             data = TrainingSet.of(sample, self.choices.lags, self.settings)
             members = run([partial(Member.train, each, data) for each in self.tuned])
+            forest = data.forest() if self.choices.forest_share else None
             calendar = series[0].calendar
             ends = [each.times[~np.isnan(each.target)].max(initial=-np.inf) for each in series]
             until = float(max(ends)) if calendar.dated else None
             asked = bool(self.quantiles)
             model = Forecaster(
-                data.pipeline, members, None, asked, self.reading, self.settings, calendar, until
+                data.pipeline, members, forest, None, asked, self.reading, self.settings, calendar, until
             )
             del data
-            return replace(model, intervals=self._intervals(model, sample.features))
+            # A forest fits its own training rows far better than it will new ones.
+            intervals = self._intervals(replace(model, forest=None), sample.features)
+            return replace(model, intervals=intervals)
 
     def _intervals(self, model: Forecaster, features: Features) -> Intervals:
         stack, leads = features.stack, self.spec.some_leads(_INTERVAL_LEADS)
@@ -89,6 +93,7 @@ class Forecaster:
 
     pipeline: FeaturePipeline
     members: Sequence[Member]
+    forest: Forest | None
     intervals: Intervals | None
     quantiles_asked: bool
     reading: SeriesSettings
@@ -132,6 +137,9 @@ class Forecaster:
                 total += member.network.forward(
                     member.vector, x[:, : member.network.inputs], fresh
                 )[:, 0]
+        if self.forest is not None:
+            room = sum(1 - member.tuned.share for member in self.members if member.tuned)
+            total += room * self.pipeline.choices.forest_share * self.forest.predict(x)
         return PointForecast(lead, steps, fresh, design, total / len(self.members))
 
     def forecast(
@@ -163,6 +171,8 @@ class Forecaster:
         pipeline = asdict(self.pipeline)
         arrays: dict[str, Any] = {f"member_{i}": m.vector for i, m in enumerate(self.members)}
         arrays |= {f"path_{name}": values for name, values in pipeline.pop("path").items()}
+        if self.forest is not None:
+            arrays |= {f"forest_{name}": values for name, values in asdict(self.forest).items()}
         intervals = None if self.intervals is None else asdict(self.intervals)
         if intervals:
             arrays["intervals"] = intervals.pop("vector")
@@ -180,7 +190,7 @@ class Forecaster:
             "quantiles_asked": self.quantiles_asked,
             "pipeline": pipeline,
         }
-        return model_writers(_FILE, lambda path: np.savez(path, **arrays), description)
+        return model_writers(_FILE, lambda path: np.savez_compressed(path, **arrays), description)
 
     @classmethod
     def load(cls, folder: Path) -> Forecaster:
@@ -195,7 +205,7 @@ class Forecaster:
             Choices(**parts["choices"]),
             parts["limit"],
             parts["units"],
-            LinearPath(*(arrays[f"path_{spec.name}"] for spec in fields(LinearPath))),
+            _of_arrays(LinearPath, "path", arrays),
             Scaler(**parts["shared"]),
             Scaler(**parts["recent"]),
         )
@@ -214,6 +224,7 @@ class Forecaster:
         return cls(
             pipeline,
             members,
+            _of_arrays(Forest, "forest", arrays) if pipeline.choices.forest_share else None,
             intervals,
             stored["quantiles_asked"],
             SeriesSettings(**stored["reading"]),
@@ -221,3 +232,7 @@ class Forecaster:
             Calendar.from_json(stored["calendar"]),
             stored["trained_until"],
         )
+
+
+def _of_arrays(kind: Any, prefix: str, arrays: dict[str, np.ndarray]) -> Any:
+    return kind(*(arrays[f"{prefix}_{spec.name}"] for spec in fields(kind)))

@@ -31,12 +31,14 @@ class Choices:
         inputs: The ways of using each column that have proved themselves, as [column, way].
         lags: The most that any network sees.
         fallback: For each lead, the weights of the last value and of the last cycle's value.
+        forest_share: How much of the forest's output is used, where the networks leave it room.
     """
 
     power: float
     inputs: list[list[str]]
     lags: int
     fallback: list[list[float]] | None = None
+    forest_share: float = 0.0
 
 
 @dataclass(frozen=True)

@@ -142,7 +142,9 @@ class Problem:
     def training_set(self, lags: int) -> TrainingSet:
         with threadpool_limits(1):
             sample = Sample.of(self.spec, self.known, self.train_ends, self.settings)
-            return TrainingSet.of(sample, lags, self.settings)
+            data = TrainingSet.of(sample, lags, self.settings)
+        plain = self.spec.kind == "published" or self.panel.calendar.conventions.format_1
+        return data if plain else data.with_rival()
 
     def test_batches(self) -> Iterator[tuple[slice, Stack, np.ndarray]]:
         """Some of the series at a time: their places, their stack and its test steps."""

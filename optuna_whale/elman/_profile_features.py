@@ -18,11 +18,11 @@ from optuna_whale.elman._spec import HOLIDAYS, FeatureSpec
 from optuna_whale.elman._timeline import Stack
 
 # The least variability that errors are measured in, as a share of the series's usual one.
-_LEAST_SCALE = 0.1
+_LEAST_SCALE = 0.2
 # The linear path's weights halve over this many cycles of age, down to a floor.
 _HALF_LIFE, _OLD_WEIGHT = 80, 0.25
 # The weight of an origin whose profiles are still too short, or whose own reading is missing.
-_THIN_WEIGHT = 0.2
+_THIN_WEIGHT = 0.1
 
 
 def unit(target: np.ndarray, spec: FeatureSpec, power: float) -> float:
@@ -90,9 +90,11 @@ class ProfileFeatures(Features):
         windows = {2, 6, max(cycle // 2, 2), cycle * min(4, cycles // 4 + 1)}
         parts += [line.mean(off, window) - centre for window in sorted(windows)]
         parts += [line.mean(y, cycle * n) - self._level for n in sorted({min(7, cycles), cycles})]
-        parts.append(line.lagged(change, 1))
+        parts += [line.lagged(change, lag) for lag in (1, 2, 3)]
         bend = off - line.lagged(off, 1)
         parts += [line.lagged(bend, lag) for lag in range(4)]
+        if (season := self.spec.season) > 1:
+            parts += [line.lagged(off, season), *(line.lagged(bend, season + k) for k in (-1, 0, 1))]
         for other in now.others.T:
             parts += [other, line.mean(other, cycle), other - line.lagged(other, 1)]
         return parts
@@ -108,8 +110,9 @@ class ProfileFeatures(Features):
             if others:
                 off = y - (main if first == 1 else self._by_cycle[1].main)
                 lag = first * self.spec.season
-                bends = [profiles.main(self._bend(y), first), line.lagged(self._bend(off), lag)]
-                fine = [*bends, line.lagged(off, lag)]
+                bend, late = self._bend(y), line.lagged(self._bend(off), lag)
+                fine = [profiles.main(bend, first), profiles.lately(bend, first, 4), late]
+                fine += [line.lagged(bend, lag), line.lagged(off, lag)]
             found = _Ahead(
                 main,
                 side_by_side(others, len(y)),
@@ -146,7 +149,10 @@ class ProfileFeatures(Features):
             shape = self._shape(steps, origins, ahead)
             parts += [others / scale[:, None], fine / scale[:, None], shape]
             parts += [shape * shares[0], shape * shares[1]]
-            parts.append(self._hours[steps])
+            # How long a departure lasts depends on the time of day.
+            off, hours = self._off[origins], self._hours[steps]
+            departures = (off - drift, drift, off - self._off[self.timeline.back(origins, 1)])
+            parts += [hours, *(hours * (each / scale)[:, None] for each in departures)]
         unit = self._unit[steps]
         return Rows(side_by_side(parts, len(steps)), base * unit, scale * unit)
 
@@ -271,11 +277,11 @@ class ProfileFeatures(Features):
 
     @cached_property
     def _floors(self) -> np.ndarray:
-        negative = self.stack.target < 0
-        return np.where(negative[self.timeline.latest(negative)], -np.inf, 0)
+        negative = self.timeline.mean(self.stack.target < 0, 28 * self.spec.recent) > 0
+        return np.where(negative | self.spec.signed, -np.inf, 0)
 
     def floor(self, steps: np.ndarray, lead: int) -> np.ndarray:
-        """A series that has never been negative is not forecast to be."""
+        """A target that was not negative in training or lately is not forecast to be."""
         return self._floors[self.timeline.back(steps, lead)]
 
     def weights(self, steps: np.ndarray, lead: int) -> np.ndarray:

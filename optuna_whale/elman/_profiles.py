@@ -89,6 +89,9 @@ class Profiles:
         alike = self._alike(values, first, 0.9, plain)
         return (alike + self._of_weeks(values, self._long(first), alike)) / 2
 
+    def lately(self, values: np.ndarray, first: int, count: int) -> np.ndarray:
+        return self._average(values, self._season, self._recent(first, count), 1, values)
+
     def others(self, y: np.ndarray, first: int, main: np.ndarray) -> list[np.ndarray]:
         season, long_cycle = self._season, self._spec.long_cycle
         if season == 1:
@@ -131,6 +134,6 @@ class Profiles:
         y = np.nan_to_num(target[latest])
         if self._season == 1 or self._known.all():
             return y
-        usual = self._average(y, self._season, self._recent(1, 7), 1, y)
+        usual = self.lately(y, 1, 7)
         bridged = usual + (y - usual[latest]) * FADING ** (self._line.steps - latest)
         return np.where(self._known, y, bridged)

@@ -44,6 +44,7 @@ class FeatureSpec:
         columns: Each input column's mean, to fill in before its first value, or its categories.
         quartiles: Of each column of numbers, from its lowest value to its highest.
         rare: The categories of each column that were seen, but are too rare for an indicator.
+        signed: Whether the target was ever negative.
         least_known_share: Of the recent targets, below which a forecast is unfounded.
     """
 
@@ -60,6 +61,7 @@ class FeatureSpec:
     known_ahead: list[str]
     holidays: str | None
     target_mean: float
+    signed: bool
     least_known_share: float
 
     @classmethod
@@ -93,6 +95,7 @@ class FeatureSpec:
             known_ahead=[name for name in reading.known_ahead if name in columns],
             holidays=reading.holidays,
             target_mean=float(np.nanmean(train.target)),
+            signed=bool(np.nanmin(train.target) < 0),
             least_known_share=0.0,
         )
         shares = spec.known_share(train)[train.known]

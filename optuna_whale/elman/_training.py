@@ -12,11 +12,14 @@ from optuna_whale._swarm.minimize import minimize
 from optuna_whale.elman import _tuning
 from optuna_whale.elman._network import Network
 from optuna_whale.elman._scores import fitness
-from optuna_whale.elman._training_set import TrainingSet
+from optuna_whale.elman._training_set import TrainingSet, believed
 from optuna_whale.elman._tuning import Task
 
 # The default recipe's swarm sees only the latest rows, which keeps its cost fixed.
 _SWARM_ROWS = 2000
+# The mean and deviation of a network's best share. Both are low, since its round and its trial are
+# picked on the very rows that estimate the share.
+_NETWORK_PRIOR = 0.2, 0.15
 
 
 @dataclass(frozen=True)
@@ -24,7 +27,7 @@ class Tuned:
     """What a trial has found, and all that it takes to train its network on other rows.
 
     Attributes:
-        share: How much of the network's output the validation rows bore out.
+        share: The network's weight beside the forest, as far as the validation rows bore it out.
         start: The first weights, if the study searched for them.
     """
 
@@ -109,19 +112,17 @@ class Training:
         """
         held, metric = self._data.validation, self._data.settings.metric
         assert held is not None
-        x, wanted = held.design.inputs(self._structure["lags"]), held.design.wanted[held.counted]
-        # What an error in the output costs in the target's units.
-        slope = np.diff(held.design.forecast(np.array([0, 0.1]))).ravel() / held.sizes
-        cost = slope[held.counted] ** 2
+        x, rival = held.design.inputs(self._structure["lags"]), self._data.rival
         scores: list[float] = []
         shares: list[float] = []
 
         def judge(vector: np.ndarray) -> float:
-            outputs, share = self.network.forward(vector, x, held.fresh), 1.0
-            if self._data.pipeline.spec.kind == "profiles":
-                own = outputs[held.counted, 0]
-                share = float(np.clip((cost * own) @ wanted / ((cost * own) @ own or 1), 0, 1))
-            forecast = held.design.forecast(share * outputs)[:, 0]
+            output, share = self.network.forward(vector, x, held.fresh)[:, 0], 1.0
+            if rival is not None:
+                best, variance = held.best_share(rival, output)
+                output = rival + np.clip(best, 0, 1) * (output - rival)
+                share = believed(best, variance, *_NETWORK_PRIOR)
+            forecast = held.design.forecast(output[:, None])[:, 0]
             scores.append(fitness(metric, held.truth / held.sizes, forecast / held.sizes))
             shares.append(share)
             report(len(scores) - 1, min(scores))

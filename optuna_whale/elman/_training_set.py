@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from optuna_whale._data.series import Series
 from optuna_whale.elman._choices import choose, relative_sizes
 from optuna_whale.elman._features import Features
+from optuna_whale.elman._forest import Forest
 from optuna_whale.elman._pipeline import Choices, Design, FeaturePipeline, make_features, units_of
 from optuna_whale.elman._scores import percentage_weights
 from optuna_whale.elman._settings import ElmanSettings
@@ -24,6 +26,13 @@ _MOST_STEPS = 500_000
 _TRAINED_LEADS, _TRAINED_ROWS = 12, 200_000
 _JUDGED_LEADS, _JUDGED_ROWS = 6, 20_000
 _BLOCK = 256
+# The mean and deviation of the forest's best share over many series.
+_FOREST_PRIOR = 0.6, 0.25
+
+
+def believed(estimate: float, variance: float, usual: float, deviation: float) -> float:
+    """A share from 0 to 1, which follows its estimate as far as that is certain."""
+    return float(np.clip(usual + (estimate - usual) / (1 + variance / deviation**2), 0, 1))
 
 
 @dataclass(frozen=True)
@@ -34,6 +43,7 @@ class Tape:
         truth: The target in its own units; NaN in a row that only warms the context.
         fresh: Marks the first row of each run.
         sizes: Of each row's series, beside the others.
+        stretches: Numbers the rows by spans of time whose errors are about independent.
         overlap: How many rows tell as much as one of its own step would.
     """
 
@@ -41,11 +51,29 @@ class Tape:
     truth: np.ndarray
     fresh: np.ndarray
     sizes: np.ndarray
+    stretches: np.ndarray
     overlap: float
 
     @property
     def counted(self) -> np.ndarray:
         return ~np.isnan(self.truth)
+
+    @cached_property
+    def _costs(self) -> np.ndarray:
+        """Of a squared error in each row's output, in the target's units."""
+        slopes = np.diff(self.design.forecast(np.array([0, 0.1]))).ravel() / self.sizes
+        return slopes**2 * self.counted
+
+    def best_share(self, start: np.ndarray | float, end: np.ndarray) -> tuple[float, float]:
+        """How far from one output towards another the error is least, and that figure's variance."""
+        way, missed = end - start, np.nan_to_num(self.design.wanted - start)
+        pulls, weights = (np.bincount(self.stretches, self._costs * way * v) for v in (missed, way))
+        if not weights.sum():
+            return 0.0, np.inf
+        share = pulls.sum() / weights.sum()
+        count = np.count_nonzero(weights)
+        spread = ((pulls - share * weights) ** 2).sum() / weights.sum() ** 2
+        return float(share), float(spread * count / (count - 2)) if count > 2 else np.inf
 
 
 def _tape(
@@ -71,6 +99,7 @@ def _tape(
         np.concatenate(truths)[order],
         fresh[order],
         relative_sizes(features)[steps[order]],
+        steps[order] // max(pipeline.spec.last_lead, pipeline.spec.recent),
         float(np.sqrt(len(steps) / len(np.unique(steps)))),
     )
 
@@ -112,10 +141,13 @@ class Sample:
 
 @dataclass(frozen=True)
 class TrainingSet:
+    """`rival` is the forest's output on the validation rows, which a network has to improve on."""
+
     pipeline: FeaturePipeline
     train: Tape
     validation: Tape | None
     settings: ElmanSettings
+    rival: np.ndarray | None = None
 
     @classmethod
     def of(cls, sample: Sample, lags: int, settings: ElmanSettings) -> TrainingSet:
@@ -125,6 +157,18 @@ class TrainingSet:
         )
         held = None if train.all() else _tape(pipeline, features, ~train, judged=True)
         return cls(pipeline, _tape(pipeline, features, train, judged=False), held, settings)
+
+    def forest(self) -> Forest:
+        return Forest.fit(self.task(self.pipeline.choices.lags), self.settings.seed)
+
+    def with_rival(self) -> TrainingSet:
+        """Also settles the forest's share."""
+        assert self.validation is not None
+        choices = self.pipeline.choices
+        output = self.forest().predict(self.validation.design.inputs(choices.lags))
+        share = believed(*self.validation.best_share(0, output), *_FOREST_PRIOR)
+        pipeline = replace(self.pipeline, choices=replace(choices, forest_share=share))
+        return replace(self, pipeline=pipeline, rival=share * output)
 
     def task(self, lags: int) -> Task:
         tape, limit = self.train, self.settings.outlier_limit
