@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy.signal import lfilter
 
 LEADS = 24
 TEST_SHARE = 0.2
@@ -110,3 +111,19 @@ def origins(rows: int) -> np.ndarray:
 def truth(frame: pd.DataFrame) -> np.ndarray:
     """By (origin, lead)."""
     return frame["y"].to_numpy()[origins(len(frame))[:, None] + np.arange(1, LEADS + 1)]
+
+
+def meters(count: int) -> pd.DataFrame:
+    """Generated hourly meters, each with its own size, start, daily shape, week and noise."""
+    rng, parts = np.random.default_rng(0), []
+    for meter in range(count):
+        times = pd.date_range(end="2024-06-30", periods=rng.integers(700, 1500), freq="h")
+        angles = 2 * np.pi * np.outer(times.hour, [1, 2, 3]) / 24 + rng.normal(2, 0.7, 3)
+        shape = np.sin(angles) @ rng.uniform(0, [0.4, 0.2, 0.1])
+        weekend = (times.day_of_week >= 5) * rng.choice([0, 1]) * rng.uniform(-0.5, 0.2)
+        memory = rng.choice([0, 0.5, 0.8, 0.95])
+        shocks = rng.normal(0, rng.uniform(0.03, 0.25) * np.sqrt(1 - memory**2), len(times))
+        drift = rng.normal(0, rng.choice([0, 0.005]), len(times)).cumsum()
+        y = np.exp(rng.normal(3, 2) + shape + weekend + lfilter([1], [1, -memory], shocks) + drift)
+        parts.append(pd.DataFrame({"meter": meter, "time": times, "y": y}))
+    return pd.concat(parts, ignore_index=True)

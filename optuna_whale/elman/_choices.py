@@ -60,7 +60,7 @@ class _Folds:
         steps = sampled(features, train, lead, _TRIED_STEPS)
         x, base, scale = features.of_target(steps, lead)
         y = (features.target[steps] - base) / scale
-        weights = fit_robust(x, y, np.ones(len(y)), lead).weights
+        weights = fit_robust(x, y, np.ones(len(y)), lead, x.shape[1])[1]
         parts = [x, *(features.of_input(group, steps, lead) for group in groups)]
         ends = np.cumsum([part.shape[1] for part in parts])
         self.own, *self.places = np.split(np.arange(ends[-1]), ends[:-1])

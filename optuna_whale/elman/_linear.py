@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
@@ -38,18 +37,16 @@ def sizes(products: np.ndarray, count: float) -> np.ndarray:
     return np.where(found > 1e-9, found, 1)
 
 
-def _by_evidence(products: np.ndarray, count: float) -> tuple[np.ndarray, float]:
-    """Ridge regression with a penalty per input, learned from the evidence (MacKay's updates).
-
-    Returns the coefficients, and their effective number.
-    """
-    size = sizes(products, count)
+def _by_evidence(products: np.ndarray, count: float, caution: np.ndarray, alike: int) -> np.ndarray:
+    """Ridge regression with a penalty per input, learned from the evidence (MacKay's updates)."""
+    size, total = sizes(products, count), products[-1, -1] or 1.0
+    # An input in the target's units that has hardly moved must not get a huge weight for that.
+    size[:alike] = size[:alike].clip(np.sqrt(total / count))
     gram, moment = products[:-1, :-1] / np.outer(size, size), products[-1, :-1] / size
-    total = products[-1, -1] or 1.0
     noise = total / count / 2
     variance = np.full(len(gram), noise / len(gram))
     for _ in range(_UPDATES):
-        penalty = noise / variance + 1e-9 * count
+        penalty = caution * noise / variance + 1e-9 * count
         inverse = cho_solve(cho_factor(gram + np.diag(penalty)), np.eye(len(gram)))
         coefficients = inverse @ moment
         used = np.clip(1 - penalty * inverse.diagonal(), 0, 1)
@@ -57,26 +54,36 @@ def _by_evidence(products: np.ndarray, count: float) -> tuple[np.ndarray, float]
         noise = max(squares, 1e-9 * total) / max(count - used.sum(), 1)
         typical = np.median(variance) + 1e-12 * noise
         variance = (coefficients**2 + _LEAN * typical) / (used + _LEAN)
-    return coefficients / size, float(used.sum())
+    return coefficients / size
 
 
-class RobustFit(NamedTuple):
-    """`optimism` is how many times larger its errors will be on new rows."""
+def _caution(x: np.ndarray, pull: np.ndarray, lead: int) -> np.ndarray:
+    """A factor on each input's penalty. One that moves slowly has been seen in few states."""
+    terms = x * pull[:, None].astype(x.dtype)
+    terms -= terms.mean(axis=0)
+    sums = np.add.reduceat(terms, np.arange(0, len(x), max(lead, 1)))
+    repeats = np.einsum("ij,ij->j", sums, sums) / (np.einsum("ij,ij->j", terms, terms) + 1e-30)
+    return np.sqrt(repeats.clip(1) / np.sqrt(max(lead, 1)))
 
-    coefficients: np.ndarray
-    weights: np.ndarray
-    optimism: float
 
-
-def fit_robust(x: np.ndarray, y: np.ndarray, weights: np.ndarray, lead: int) -> RobustFit:
+def fit_robust(
+    x: np.ndarray, y: np.ndarray, weights: np.ndarray, lead: int, alike: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The coefficients and each row's final weight. The first `alike` inputs are in `y`'s units."""
     # The errors of neighbouring steps overlap, and so each row tells less than a new one would.
-    weights = weights / weights.mean() / np.sqrt(lead + bool(lead) or 1)
-    errors, count = np.abs(y), weights.sum()
-    for reach in (4 * _HUBER, _HUBER, _HUBER):
-        robust = weights * np.minimum(1, reach * errors.mean() / (errors + 1e-300) + (errors == 0))
-        coefficients, used = _by_evidence(moments(x, y, robust), count)
-        errors = np.abs(y - x @ coefficients.astype(x.dtype))
-    return RobustFit(coefficients, robust, float(1 + min(used / count, 1)))
+    weights = weights / weights.mean() / np.sqrt(lead + 1)
+
+    def robust(errors: np.ndarray, reach: float) -> np.ndarray:
+        limit = reach * np.abs(errors).mean() + 1e-300
+        return weights * limit / np.maximum(np.abs(errors), limit)
+
+    # The first fit has no errors to go by, and so guards only against the wildest.
+    found = robust(y, 4 * _HUBER)
+    caution = _caution(x, y * found, lead)
+    for _ in range(3):
+        coefficients = _by_evidence(moments(x, y, found), weights.sum(), caution, alike)
+        found = robust(y - x @ coefficients.astype(x.dtype), _HUBER)
+    return coefficients, found
 
 
 @dataclass(frozen=True)
@@ -125,8 +132,9 @@ def _fit_lead(features: Features, steps: np.ndarray, lead: int, limit: float) ->
             least - _MARGIN * (most - least),
             most + _MARGIN * (most - least),
         )
-    found = fit_robust(x, y - intercept, features.weights(steps, lead), lead)
-    errors = y - intercept - x @ found.coefficients.astype(x.dtype)
+    alike = 0 if features.standardised else x.shape[1] - features.column_features
+    slopes = fit_robust(x, y - intercept, features.weights(steps, lead), lead, alike)[0]
+    errors = y - intercept - x @ slopes.astype(x.dtype)
     offset = errors.mean() if features.standardised else 0.0
     spread = np.sqrt(np.mean((errors - offset) ** 2)) or 1.0
-    return low, high, found.coefficients, intercept - centre @ found.coefficients, offset, spread
+    return low, high, slopes, intercept - centre @ slopes, offset, spread

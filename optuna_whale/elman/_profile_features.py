@@ -19,6 +19,8 @@ from optuna_whale.elman._timeline import Stack
 
 # The least variability that errors are measured in, as a share of the series's usual one.
 _LEAST_SCALE = 0.2
+# The first guess at how much of the last cycle's departure from the profile will last.
+_LASTING = 0.75
 # The linear path's weights halve over this many cycles of age, down to a floor.
 _HALF_LIFE, _OLD_WEIGHT = 80, 0.25
 # The weight of an origin whose profiles are still too short, or whose own reading is missing.
@@ -137,7 +139,7 @@ class ProfileFeatures(Features):
         parts, base = [self._origin[origins]], self._y[origins]
         if season > 1:
             fading, main, drift = FADING**lead, ahead.main[steps], self._drift[origins]
-            base = main + fading * self._off[origins] + (1 - fading) * drift / 2
+            base = main + fading * self._off[origins] + (1 - fading) * drift * _LASTING
             others = ahead.others[steps] - fading * self._ahead(1).others[origins]
             fine = ahead.fine[steps]
             if not lead % season:
