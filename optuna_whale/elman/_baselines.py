@@ -55,21 +55,25 @@ class _Baselines:
         self._scaler = Scaler.fit(x[early], "standard")
         x, self._trees = self._scaled(x), _boosting(100 if steps < 3000 else 300)
         self._trees.fit(x[early], y[early])
-        count = self._trees.n_iter_
+        count, misses = self._trees.n_iter_, np.zeros(len(y))
         if not early.all():
-            staged = self._trees.staged_predict(x[~early])
-            count = np.argmin([np.mean((each - y[~early]) ** 2) for each in staged]) + 1
-        self._trees = _boosting(count).fit(x[early], y[early])
-        self._ridges, self._bands, final = [], [], []
+            staged = y[~early] - np.array(list(self._trees.staged_predict(x[~early])))
+            count = (staged**2).mean(axis=1).argmin() + 1
+            misses[~early] = staged[count - 1]
+        self._trees = _boosting(count).fit(x, y)
+        self._ridges, self._bands, ends = [], [], [levels[0], levels[-1]]
+        leads = np.repeat(spec.leads, [len(each[0]) for each in drawn])
         for lead in spec.leads:
-            first, again = self._ridge(features, train, lead)
-            self._ridges.append(first)
-            final.append(again)
+            first, final = self._ridge(features, train, lead)
             held = sampled(features, ~train, lead, _CALIBRATING_STEPS)
-            forecasts, _, scale = self._raised_forecasts(features, held, lead)
-            errors = (features.target[held, None] - forecasts) / scale[:, None]
-            self._bands.append(np.quantile(errors, [levels[0], levels[-1]], axis=0))
-        self._ridges, self._trees = final, _boosting(count).fit(x, y)
+            x, base, scale = _rows(features, held, lead)
+            simple = raised(features.simple(held, lead), features.power)
+            forecasts = [*simple.T, base + scale * (self._scaled(x) @ first)]
+            errors = [(features.target[held] - each) / scale for each in forecasts]
+            own = ~early & (leads == lead)
+            errors.append(misses[own] if own.any() else errors[-1])
+            self._ridges.append(final)
+            self._bands.append(np.transpose([np.quantile(each, ends) for each in errors]))
 
     def _scaled(self, x: np.ndarray) -> np.ndarray:
         x = self._scaler.apply(x)
@@ -93,22 +97,17 @@ class _Baselines:
         penalty = min(_RIDGE_PENALTIES, key=error)
         return [fitted(products, penalty) for products in (early, early + late)]
 
-    def _raised_forecasts(self, features: Features, steps: np.ndarray, lead: int) -> Rows:
-        x, base, scale = _rows(features, steps, lead)
-        x = self._scaled(x)
-        outputs = [x @ self._ridges[lead - self._first], self._trees.predict(x)]
-        simple = raised(features.simple(steps, lead), features.power)
-        return Rows(
-            np.column_stack([simple, *(base + scale * each for each in outputs)]), base, scale
-        )
-
     def forecasts(self, features: Features, steps: np.ndarray, lead: int) -> np.ndarray:
         """By (baseline, step), the forecast and the two ends of its interval."""
-        points, _, scale = self._raised_forecasts(features, steps, lead)
+        x, base, scale = _rows(features, steps, lead)
+        x, simple = self._scaled(x), features.simple(steps, lead)
+        outputs = [x @ self._ridges[lead - self._first], self._trees.predict(x)]
+        learned = [base + scale * each for each in outputs]
+        points = np.column_stack([raised(simple, features.power), *learned])
         ends = [points + scale[:, None] * end for end in self._bands[lead - self._first]]
         values = np.maximum([points, *ends], features.floor(steps, lead)[:, None])
         values = raised(values, 1 / features.power).T
-        values[:2, :, 0] = features.simple(steps, lead).T
+        values[:2, :, 0] = simple.T
         return values
 
 

@@ -36,6 +36,7 @@ def migrate(stored: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
         "spec": {
             "kind": "published" if published else "lags",
             "leads": [layout.pop("horizon")],
+            "many": False,
             "long_cycle": 0,
             "days_off": [],
             "quartiles": {},

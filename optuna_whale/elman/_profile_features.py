@@ -21,6 +21,8 @@ from optuna_whale.elman._timeline import Stack
 _LEAST_SCALE = 0.2
 # The first guess at how much of the last cycle's departure from the profile will last.
 _LASTING = 0.75
+# Draws a slope towards zero where its input has hardly moved.
+_SHRINKAGE = 0.02
 # The linear path's weights halve over this many cycles of age, down to a floor.
 _HALF_LIFE, _OLD_WEIGHT = 80, 0.25
 # The weight of an origin whose profiles are still too short, or whose own reading is missing.
@@ -77,6 +79,7 @@ class ProfileFeatures(Features):
         self._early = line.mean(self._off, 3)
         noise = self._off if cycles > 7 and spec.season > 1 else y - line.lagged(y, spec.season)
         window = cycle * (14 if cycles > 7 else cycles) if spec.season > 1 else 10 * cycle
+        self._window = window
         self._scale = np.sqrt(line.mean(noise**2, window).clip(0)) + _LEAST_SCALE
         self._origin = side_by_side(self._at_origin(now), len(y))
         self._origin /= self._scale[:, None]
@@ -125,6 +128,27 @@ class ProfileFeatures(Features):
             self._by_cycle = {k: v for k, v in self._by_cycle.items() if k == 1} | {first: found}
         return self._by_cycle[first]
 
+    def _slope(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+        """Of `y` on `x` over the recent cycles, drawn towards zero."""
+        weighted, mean = x / self._scale**2, self.timeline.mean
+        slope = mean(weighted * y, self._window) / (mean(weighted * x, self._window) + _SHRINKAGE)
+        return slope.clip(-1, 1.5)
+
+    @cached_property
+    def _merits(self) -> np.ndarray:
+        """How far each profile has lately been right where it differed from the main one."""
+        others = self._ahead(1).others.T
+        return side_by_side([self._slope(other, self._off) for other in others], len(self._y))
+
+    def _adapted(self, steps: np.ndarray, origins: np.ndarray, lead: int) -> np.ndarray:
+        """Features weighed by how they have lately served this series, which differs among many."""
+        merits, first = self._merits[origins], self.spec.first_cycle(lead)
+        parts = [merits * self._ahead(first).others[steps], merits * self._ahead(1).others[origins]]
+        for departure in (self._off - self._drift, self._drift):
+            lasted = self._slope(self.timeline.lagged(departure, lead), self._off)
+            parts.append(lasted[origins] * departure[origins])
+        return side_by_side(parts, len(steps))
+
     def _bend(self, values: np.ndarray) -> np.ndarray:
         """How far each step lies under its neighbours, which is known only a step later."""
         return (self.timeline.lagged(values, 1) + np.append(values[1:], values[-1])) / 2 - values
@@ -151,6 +175,8 @@ class ProfileFeatures(Features):
             shape = self._shape(steps, origins, ahead)
             parts += [others / scale[:, None], fine / scale[:, None], shape]
             parts += [shape * shares[0], shape * shares[1]]
+            if self.spec.many:
+                parts += [self._adapted(steps, origins, lead) / scale[:, None]]
             # How long a departure lasts depends on the time of day.
             off, hours = self._off[origins], self._hours[steps]
             departures = (off - drift, drift, off - self._off[self.timeline.back(origins, 1)])
@@ -237,8 +263,7 @@ class ProfileFeatures(Features):
         """What may change how the other features act, beside a first `forecast`."""
         origins = self.timeline.back(steps, lead)
         parts = [np.log(self._scale[origins]), ~self.stack.known[origins], self._calendar[steps]]
-        if self.stack.series[0].label is None:
-            parts.append(forecast)
+        parts.append(self._merits[origins] if self.spec.many else forecast)
         if self.spec.days_off:
             parts += [self._profiles.off[steps], self._profiles.off[origins]]
         if len(self.spec.leads) > 1:

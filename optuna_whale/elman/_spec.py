@@ -36,6 +36,7 @@ class FeatureSpec:
         kind: "profiles" is the default recipe's. "lags" serves horizon 0 and studies of format 1.
             "published" is that recipe's.
         leads: The steps from an origin to those that are forecast, in order and without a gap.
+        many: Whether one model serves many series.
         season: Steps in a cycle, or 1 if there is none.
         cycles: How many past cycles a forecast needs.
         long_cycle: Steps in a week of daily cycles or a year of weekly ones, or 0.
@@ -50,6 +51,7 @@ class FeatureSpec:
 
     kind: str
     leads: list[int]
+    many: bool
     season: int
     cycles: int
     long_cycle: int
@@ -80,6 +82,7 @@ class FeatureSpec:
         spec = cls(
             kind=kind,
             leads=list(range(reading.gap + 1, last + 1)) if kind == "profiles" else [last],
+            many=reading.series is not None,
             season=season,
             cycles=min(_CYCLES, len(longest) // season - 1) if season > 1 else 0,
             long_cycle=long_cycle,
