@@ -33,9 +33,9 @@ def table(data_dir: Path, name: str, rows: int | None) -> pd.DataFrame:
 
 
 def fitted(data: pd.DataFrame, **options) -> dict:
-    start = time.perf_counter()
+    start = time.process_time()
     result = WhaleElmanRegressor(**options).fit(data).result_
-    return result | {"seconds": time.perf_counter() - start}
+    return result | {"seconds": time.process_time() - start}
 
 
 def _long_run(rows: int) -> tuple[float, float]:
@@ -85,7 +85,7 @@ class Bench:
         )
 
     def small(self) -> None:
-        self._scores("elman-small", 1000, 10)
+        self._scores("elman-small", 1000, 5)
 
     def whole(self) -> None:
         self._scores("elman-whole", None, 1)

@@ -1,4 +1,4 @@
-"""The pretrained forecasters that the Elman workflow is measured against."""
+"""The forecasters that the Elman workflow is measured against."""
 
 from __future__ import annotations
 
@@ -64,3 +64,15 @@ def chronos(
         return _quantiles(model, frame, SOURCES[name].country if weather else None)
 
     return np.array(pages.cached(cache / f"{model}-{name}-{rows}-{weather}.json", measure))
+
+
+def auto_ets(competition: str, cache: Path) -> list[list[float]]:
+    def measure() -> list[list[float]]:
+        from statsforecast.models import AutoETS
+
+        return [
+            AutoETS(season_length=12).forecast(past, len(future))["mean"].tolist()
+            for past, future in real_series.monthly(competition)
+        ]
+
+    return pages.cached(cache / f"ets-{competition}.json", measure)

@@ -63,6 +63,12 @@ class Calendar:
         months = self.step / MONTH
         return round(months) if self.dated and abs(months - round(months)) < 1e-9 else 0
 
+    def span_name(self, steps: int) -> str:
+        """Such as "24 hours", or "24 steps" without dates."""
+        count, unit = step_name(self.step, True).split() if self.dated else (1, "step")
+        unit = "working day" if self.days_in_week < 7 else unit.removesuffix("s")
+        return f"{steps * float(count):g} {unit}{'s' * (steps * float(count) != 1)}"
+
     def is_off_day(self, times: Times) -> np.ndarray:
         return np.array([day == "0" for day in self.weekdays])[
             (times.values // DAY + 3).astype(int) % 7

@@ -274,7 +274,3 @@ def _screened(values: np.ndarray, name: str, rows: Rows, settings: TableSettings
         warn(f"{marker.describe(name, rows)} It is taken to mean 'missing'; {marker.if_real}")
         values[marker.rows] = np.nan
     return values
-
-
-def read_series(table: Table, settings: SeriesSettings, conventions: Conventions) -> Series:
-    return read_panel(table, settings, conventions).series[0]

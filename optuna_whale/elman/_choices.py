@@ -176,7 +176,9 @@ def choose(spec: FeatureSpec, stack: Stack, train: np.ndarray, settings: ElmanSe
             features.inputs = tried[0][1].inputs if tried else proven_inputs(features, train)
             choices = replace(choices, inputs=features.inputs)
         tried.append((_Tryout(features, train, settings), choices))
-    tryout, choices = min(tried, key=lambda each: each[0].error - _ROOT_FAVOUR * (each[1].power < 1))
+    tryout, choices = min(
+        tried, key=lambda each: each[0].error - _ROOT_FAVOUR * (each[1].power < 1)
+    )
     if spec.kind != "profiles":
         return choices
     return replace(choices, fallback=tryout.fallback(spec.leads))

@@ -24,7 +24,7 @@ from optuna_whale._search.estimator import WorkflowEstimator
 from optuna_whale._search.folder import RunFolder
 from optuna_whale._search.follow_up import best_distinct
 from optuna_whale._search.pool import open_pool
-from optuna_whale._search.results import RunResult, TestResult
+from optuna_whale._search.results import RunResult, TestResult, name_of_data
 from optuna_whale._search.settings import Folder, SearchSettings
 from optuna_whale._warnings import kept_warnings
 from optuna_whale.elman._final import Final, defer_baselines, model_remarks
@@ -284,7 +284,7 @@ class WhaleElmanRegressor(RegressorMixin, WorkflowEstimator):
             )
         self._keep(outcome.model, problem.panel)
         self._note_features(X, len(problem.spec.columns))
-        remarks = [*tested.remarks, *model_remarks(self.model_)]
+        remarks, calendar = [*tested.remarks, *model_remarks(self.model_)], self.model_.calendar
         if until := self.model_.last_day:
             remarks.append(f"The model's training ended on {until}.")
         return RunResult(
@@ -296,6 +296,9 @@ class WhaleElmanRegressor(RegressorMixin, WorkflowEstimator):
             horizon=reading.horizon,
             gap=reading.gap,
             trained_until=until,
+            data=name_of_data(X),
+            ahead=calendar.span_name(reading.last_lead) if reading.horizon else None,
+            zone=calendar.zone,
             search=final.search,
         )
 

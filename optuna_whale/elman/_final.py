@@ -11,7 +11,8 @@ import numpy as np
 import pandas as pd
 
 from optuna_whale._search.pool import Pool
-from optuna_whale._search.results import Coverage, LeadScores, TestResult, baseline_remarks
+from optuna_whale._search.results import Coverage, LeadScores, TestResult
+from optuna_whale._search.uncertainty import Uncertainty, blocks, uncertainty
 from optuna_whale._warnings import listed
 from optuna_whale.elman._baselines import score_baselines
 from optuna_whale.elman._model import Blueprint, Forecaster
@@ -36,21 +37,38 @@ def defer_baselines(
     return pool.defer(task) if pool.workers <= _MOST_WORKERS_BESIDE else task
 
 
-def _verdict(result: TestResult) -> list[str]:
-    if not result.baselines:
-        return []
-    best, name = min((each["rmse"], name) for name, each in result.baselines.items())
-    remarks = baseline_remarks(result, "rmse", sign=1) or [
-        f"Test RMSE is {1 - result.test['rmse'] / best:.1%} below the best baseline's ({name})."
-    ]
-    if result.by_lead and result.all_leads and len(leads := result.by_lead["leads"]) > 1:
-        best, name = min((s["rmse"], name) for name, s in result.all_leads["baselines"].items())
-        remarks.append(
-            f"That is at lead {leads[-1]}. Over leads {leads[0]} to {leads[-1]} the RMSE is "
-            f"{result.all_leads['test']['rmse']:.4g}, and the best baseline's ({name}) is "
-            f"{best:.4g}."
-        )
-    return remarks
+def _over_all_leads(own: Tally, simple: dict[str, Tally], leads: list[int]) -> str:
+    remark = (
+        f"Over leads {leads[0]} to {leads[-1]} the test RMSE is {own.over_all_leads()['rmse']:.4g}"
+    )
+    if not simple:
+        return f"{remark}."
+    best, name = min((tally.over_all_leads()["rmse"], name) for name, tally in simple.items())
+    return f"{remark}, and the best baseline's ({name}) is {best:.4g}."
+
+
+def _uncertainty(own: Tally, simple: dict[str, Tally], times: np.ndarray) -> Uncertainty | None:
+    """`times` are those of the scored rows."""
+    series = own.rows[:, 0]
+    # Few series are judged by stretches of time, as one is.
+    order = times.argsort(kind="stable")
+    block = blocks(len(order), in_time=True, groups=series[order])
+
+    def statistics(tally: Tally) -> np.ndarray:
+        truth, forecast = tally.rows[order].T[1:3]
+        return np.column_stack([np.bincount(block, (forecast - truth) ** 2), np.bincount(block)])
+
+    others = {name: statistics(tally) for name, tally in simple.items()}
+    return uncertainty("rmse", 1, lambda sums: np.sqrt(sums[0] / sums[1]), statistics(own), others)
+
+
+def _coverage_remark(covered: Coverage, by_lead: list[float]) -> str:
+    levels = covered["levels"]
+    if len(levels) == 1:
+        return f"{covered['share_below'][0]:.1%} of test rows lie below the {levels[0]:g} quantile."
+    spread = f", and {min(by_lead):.0%} to {max(by_lead):.0%} by lead" * (len(by_lead) > 1)
+    claimed = levels[-1] - levels[0]
+    return f"The {claimed:.0%} interval covers {covered['coverage']:.1%} of test rows{spread}."
 
 
 def model_remarks(model: Forecaster) -> list[str]:
@@ -98,6 +116,10 @@ class Final:
     def test(self, simple: dict[str, Tally]) -> tuple[TestResult, pd.DataFrame]:
         """The scores, and the test steps' forecasts. `simple` holds the baselines' errors."""
         own, table = self._forecast()
+        parts = [
+            (s.times[t], self._problem.scored(s)[t]) for _, s, t in self._problem.test_batches()
+        ]
+        times, scored = map(np.concatenate, zip(*parts, strict=True))
 
         def of_all(read: Callable[[Tally], dict[str, Any]]) -> dict[str, Any]:
             return {"test": read(own), "baselines": {name: read(t) for name, t in simple.items()}}
@@ -109,7 +131,14 @@ class Final:
                 leads=self.model.spec.leads, test=by_lead["test"], baselines=by_lead["baselines"]
             )
             result = replace(result, by_lead=leads, all_leads=of_all(Tally.over_all_leads))
-        remarks = _verdict(result)
+        remarks = []
+        if len(self.model.spec.leads) > 1:
+            remarks.append(_over_all_leads(own, simple, self.model.spec.leads))
+        result = replace(result, uncertainty=_uncertainty(own, simple, times[scored]))
+        if simple:
+            best = min(simple, key=lambda name: result.baselines[name]["rmse"])
+            table["baseline"] = np.nan
+            table.loc[scored, "baseline"] = simple[best].rows[:, 2]
         if self._problem.reading.series:
             result = replace(result, by_series=self._by_series(own, simple))
             if untested := [name for name, found in (result.by_series or {}).items() if not found]:
@@ -123,11 +152,7 @@ class Final:
             below, inside = (truth[:, None] <= bands).mean(axis=0), own.by_lead()["coverage"]
             covered = Coverage(levels=levels, share_below=below.tolist(), coverage=inside[-1])
             result = replace(result, intervals=covered)
-            spread = f", and {min(inside):.0%} to {max(inside):.0%} by lead" * (len(inside) > 1)
-            remarks.append(
-                f"The {levels[-1] - levels[0]:.0%} interval covers {inside[-1]:.1%} of test "
-                f"rows{spread}."
-            )
+            remarks.append(_coverage_remark(covered, inside))
         if self._settings.retrain_every:
             table["walk_forward"] = walk = self._walk(self._settings.retrain_every)
             walked = scores(np.where(np.isnan(walk), np.nan, table["actual"]), walk)

@@ -4,39 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
 from optuna_whale.elman import _tuning
 from optuna_whale.elman._kernels import fading_means, track_quantiles
 from optuna_whale.elman._network import Network
-from optuna_whale.elman._pipeline import Design
-from optuna_whale.elman._timeline import Timeline
+from optuna_whale.elman._point import PointForecast
 
 _HIDDEN, _DECAY, _BOUND = 6, 3.0, 0.2
 # How far one outcome moves a quantile, as a share of the interval's width. More follows a change
 # in the errors sooner, and makes the intervals jumpier.
 _TRACKING_RATE = 0.12
 _NARROWEST = 0.05
-
-
-class PointForecast(NamedTuple):
-    """Runs of steps at one lead, with the networks' mean output. `fresh` marks their starts."""
-
-    lead: int
-    steps: np.ndarray
-    fresh: np.ndarray
-    design: Design
-    outputs: np.ndarray
-
-    @property
-    def errors(self) -> np.ndarray:
-        return self.design.wanted - self.outputs
-
-    @property
-    def timeline(self) -> Timeline:
-        return Timeline(np.maximum.accumulate(self.fresh * np.arange(len(self.fresh))))
 
 
 def _inputs(point: PointForecast, scale: float) -> np.ndarray:

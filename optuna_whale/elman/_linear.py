@@ -15,8 +15,9 @@ _UPDATES = 8
 # How hard each input's prior variance is pulled to the typical one. Without the pull, chance
 # switches inputs on and off; with much more, this is plain ridge regression.
 _LEAN = 2.0
-# An error counts less than its square from this many mean errors on (Huber's loss).
-_HUBER = 1.5
+# An error counts less than its square from this many mean errors on (Huber's loss). The milder
+# limit serves where inputs are standardised, whose errors are not in units of a local scale.
+_HUBER, _MILD_HUBER = 1.5, 4.0
 # A column's feature is followed this share of its training range beyond either end.
 _MARGIN = 0.25
 
@@ -78,11 +79,11 @@ def fit_robust(
         return weights * limit / np.maximum(np.abs(errors), limit)
 
     # The first fit has no errors to go by, and so guards only against the wildest.
-    found = robust(y, 4 * _HUBER)
+    found, reach = robust(y, 4 * _HUBER), _HUBER if alike else _MILD_HUBER
     caution = _caution(x, y * found, lead)
     for _ in range(3):
         coefficients = _by_evidence(moments(x, y, found), weights.sum(), caution, alike)
-        found = robust(y - x @ coefficients.astype(x.dtype), _HUBER)
+        found = robust(y - x @ coefficients.astype(x.dtype), reach)
     return coefficients, found
 
 

@@ -20,10 +20,11 @@ from optuna_whale._search.files import Writer, model_writers, read_model
 from optuna_whale.elman import _format_1
 from optuna_whale.elman._features import Features
 from optuna_whale.elman._forest import Forest
-from optuna_whale.elman._intervals import Intervals, PointForecast
+from optuna_whale.elman._intervals import Intervals
 from optuna_whale.elman._linear import LinearPath
 from optuna_whale.elman._network import Network
 from optuna_whale.elman._pipeline import Choices, FeaturePipeline
+from optuna_whale.elman._point import PointForecast
 from optuna_whale.elman._settings import USUAL_QUANTILES, ElmanSettings
 from optuna_whale.elman._spec import FeatureSpec
 from optuna_whale.elman._training import Member, Tuned
@@ -60,7 +61,15 @@ class Blueprint:
             until = float(max(ends)) if calendar.dated else None
             asked = bool(self.quantiles)
             model = Forecaster(
-                data.pipeline, members, forest, None, asked, self.reading, self.settings, calendar, until
+                data.pipeline,
+                members,
+                forest,
+                None,
+                asked,
+                self.reading,
+                self.settings,
+                calendar,
+                until,
             )
             del data
             # A forest fits its own training rows far better than it will new ones.
@@ -140,7 +149,8 @@ class Forecaster:
         if self.forest is not None:
             room = sum(1 - member.tuned.share for member in self.members if member.tuned)
             total += room * self.pipeline.choices.forest_share * self.forest.predict(x)
-        return PointForecast(lead, steps, fresh, design, total / len(self.members))
+        point = PointForecast(lead, steps, fresh, design, total / len(self.members))
+        return point.guarded(self.spec.recent) if self.spec.kind == "profiles" else point
 
     def forecast(
         self, features: Features, marked: np.ndarray, lead: int, new: np.ndarray | None
@@ -154,7 +164,8 @@ class Forecaster:
         if not (run := marked & ready).any():
             return values
         # A fixed context forgets nothing, and format 1 ran from the first row.
-        context = CONTEXT_STEPS + lead if self.spec.kind == "profiles" else len(stack)
+        context = CONTEXT_STEPS + self.spec.recent + lead
+        context = context if self.spec.kind == "profiles" else len(stack)
         if new is not None:
             tracked = stack.runs(run, _TRACKED_STEPS + lead)
             run[tracked[new[tracked]]] = True

@@ -13,6 +13,7 @@ from optuna.trial import FrozenTrial
 from threadpoolctl import threadpool_limits
 
 from optuna_whale._options import checking_keywords
+from optuna_whale._samplers.pruner import WhalePruner
 from optuna_whale._search.identity import describe
 from optuna_whale._search.objective import require_directions
 from optuna_whale.elman._network import Network
@@ -97,7 +98,8 @@ class _Objective:
 
     @property
     def pruner(self) -> optuna.pruners.BasePruner:
-        return optuna.pruners.NopPruner()
+        # Where the networks are the whole model, as in the published recipe, every trial ends.
+        return optuna.pruners.NopPruner() if self.data.rival is None else WhalePruner()
 
 
 class ElmanObjective(_Objective):

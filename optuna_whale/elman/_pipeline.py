@@ -43,7 +43,10 @@ class Choices:
 
 @dataclass(frozen=True)
 class Design:
-    """Rows as the networks see them. The forecast is `base + scale × output`, un-raised."""
+    """Rows as the networks see them. The forecast is `base + scale × output`, un-raised.
+
+    `target` and the two `simple` forecasts are raised.
+    """
 
     shared: np.ndarray
     recent: np.ndarray
@@ -51,6 +54,7 @@ class Design:
     scale: np.ndarray
     floor: np.ndarray
     target: np.ndarray
+    simple: np.ndarray
     power: float
 
     @classmethod
@@ -162,9 +166,9 @@ class FeaturePipeline:
     def _unscaled(self, features: Features, steps: np.ndarray, lead: int) -> Design:
         rows, place, power = features.linear(steps, lead), lead - self.spec.leads[0], features.power
         output = self.path.apply(rows.x, place)
+        simple = raised(features.simple(steps, lead), power)
         if self.choices.fallback and any(weights := self.choices.fallback[place]):
-            simple = (raised(features.simple(steps, lead), power).T - rows.base) / rows.scale
-            output += weights @ (simple - output)
+            output += weights @ ((simple.T - rows.base) / rows.scale - output)
         return Design(
             features.shared(steps, lead, rows, output),
             features.recent(steps, lead, self.choices.lags),
@@ -172,6 +176,7 @@ class FeaturePipeline:
             rows.scale * self.path.spread[place],
             features.floor(steps, lead),
             features.target[steps],
+            simple,
             power,
         )
 

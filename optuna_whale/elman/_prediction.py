@@ -119,7 +119,9 @@ class Prediction:
         empty = self._refused(blank, f"The target {name!r} is missing in every row", ".")
         spans = stack.since_first_target.age[self._last] + 1
         # Among many series the model has learned from young ones too.
-        needed = spec.warm_up(spec.last_lead) - spec.last_lead + 1 if spec.many else spec.needed_history
+        needed = (
+            spec.warm_up(spec.last_lead) - spec.last_lead + 1 if spec.many else spec.needed_history
+        )
         short = (spans < needed) & ~blank
         empty |= self._refused(
             short,

@@ -143,8 +143,7 @@ class Problem:
         with threadpool_limits(1):
             sample = Sample.of(self.spec, self.known, self.train_ends, self.settings)
             data = TrainingSet.of(sample, lags, self.settings)
-        plain = self.spec.kind == "published" or self.panel.calendar.conventions.format_1
-        return data if plain else data.with_rival()
+            return data.with_rival() if self.spec.kind == "profiles" else data
 
     def test_batches(self) -> Iterator[tuple[slice, Stack, np.ndarray]]:
         """Some of the series at a time: their places, their stack and its test steps."""

@@ -99,7 +99,10 @@ class ProfileFeatures(Features):
         bend = off - line.lagged(off, 1)
         parts += [line.lagged(bend, lag) for lag in range(4)]
         if (season := self.spec.season) > 1:
-            parts += [line.lagged(off, season), *(line.lagged(bend, season + k) for k in (-1, 0, 1))]
+            parts += [
+                line.lagged(off, season),
+                *(line.lagged(bend, season + k) for k in (-1, 0, 1)),
+            ]
         for other in now.others.T:
             parts += [other, line.mean(other, cycle), other - line.lagged(other, 1)]
         return parts
@@ -153,6 +156,13 @@ class ProfileFeatures(Features):
         """How far each step lies under its neighbours, which is known only a step later."""
         return (self.timeline.lagged(values, 1) + np.append(values[1:], values[-1])) / 2 - values
 
+    def _fine(self, steps: np.ndarray, lead: int) -> np.ndarray:
+        fine = self._ahead(self.spec.first_cycle(lead)).fine[steps]
+        if not lead % self.spec.season:
+            # The bend at the origin is not known yet.
+            fine[:, :-1] = 0
+        return fine
+
     def _shape(self, steps: np.ndarray, origins: np.ndarray, ahead: _Ahead) -> np.ndarray:
         return (ahead.main[steps] - self._main_level[origins]) / self._scale[origins]
 
@@ -165,9 +175,7 @@ class ProfileFeatures(Features):
             fading, main, drift = FADING**lead, ahead.main[steps], self._drift[origins]
             base = main + fading * self._off[origins] + (1 - fading) * drift * _LASTING
             others = ahead.others[steps] - fading * self._ahead(1).others[origins]
-            fine = ahead.fine[steps]
-            if not lead % season:
-                fine[:, :-1] = 0
+            fine = self._fine(steps, lead)
             # A series that runs above its profile may do so by a share, and not by an amount.
             size = np.abs(self._main_level[origins]) + 1e-9
             lately = np.maximum(np.abs(self._ahead(1).main[origins]), 0.3 * size)
@@ -279,6 +287,16 @@ class ProfileFeatures(Features):
         if self.spec.season > 1:
             off = (forecast - ahead.main[steps]) / scale
             parts += [off, self._shape(steps, origins, ahead), ahead.others[steps] / scale[:, None]]
+        if self.spec.season > 1 and len(self.spec.leads) == 1:
+            # With one lead there are rows to spare for the finer features.
+            now = self._ahead(1)
+            moves = [
+                ahead.main[steps] - now.main[origins],
+                ahead.others[steps] - now.others[origins],
+            ]
+            parts.append(
+                side_by_side([*moves, self._fine(steps, lead)], len(steps)) / scale[:, None]
+            )
         for name in dict.fromkeys(name for name, _ in self.inputs):
             known = self.spec.is_known_ahead(name)
             parts.append(self._departure(name, False, 1)[origins, :, 0])

@@ -4,34 +4,42 @@ from __future__ import annotations
 
 import numpy as np
 import pandas as pd
+from scipy.ndimage import median_filter
 
 from optuna_whale._data.columns.times import DAY
 from optuna_whale._data.series import Series
 
 WEEK, YEAR = 7 * DAY, 365.2425 * DAY
 _LATEST_STEPS, _LONGEST_CYCLE = 10_000, 2100
-# A cycle must explain this share of what is left once the level is taken out.
-_LEAST_STRENGTH = 0.08
-# A cycle stands for its multiples if it is nearly as strong. A day is far weaker than its week.
-_NEARLY, _DAY_IN_WEEK = 0.85, 0.4
+# A cycle must stand this many deviations above what chance would give.
+_LEAST_EVIDENCE = 6.0
+# Or its peak in the spectrum must be this many times as high as what lies around it.
+_LEAST_PEAK = 40.0
 
 
-def _strength(values: np.ndarray, period: int) -> float:
-    """How much of the movement about the level repeats, less what chance would give."""
-    sums = np.append(0, values.cumsum())
-    level = (sums[period:] - sums[:-period]) / period
-    if not period % 2:
-        level = (level[1:] + level[:-1]) / 2
-    cycles = len(level) // period
-    folded = (values[period // 2 :][: len(level)] - level)[: cycles * period].reshape(cycles, -1)
-    if cycles < 2 or folded.std() <= 1e-9 * np.abs(values).max():
+def _explained(values: np.ndarray, period: int) -> float:
+    """The sum of squares of the mean cycle, in units of the noise's variance."""
+    phases = np.arange(len(values)) % period
+    between = (np.bincount(phases, values) ** 2 / np.bincount(phases)).sum()
+    total = values @ values
+    return float(between / (max(total - between, 1e-9 * total) / (len(values) - period) or 1))
+
+
+def _evidence(values: np.ndarray, period: int, beyond: int = 1) -> float:
+    """In deviations, that a cycle repeats, apart from what repeats after `beyond` steps."""
+    phases = np.arange(len(values)) % beyond
+    rest = values - (np.bincount(phases, values) / np.bincount(phases))[phases]
+    if rest @ rest <= 1e-12 * (values @ values):
         return 0.0
-    return float(1 - folded.var(axis=0, ddof=1).mean() / folded.var() - 1 / cycles)
+    # Wilson and Hilferty's cube root makes a chi-squared statistic normal.
+    freedom = period - beyond
+    spread = 2 / (9 * freedom)
+    return float((np.cbrt(_explained(rest, period) / freedom) - 1 + spread) / np.sqrt(spread))
 
 
 def _values(series: Series) -> np.ndarray:
     values = pd.Series(series.target).interpolate(limit_area="inside").dropna().to_numpy()
-    return values[-_LATEST_STEPS:] - values.mean()
+    return values[-_LATEST_STEPS:] - values[-_LATEST_STEPS:].mean()
 
 
 def find_season(series: Series) -> int:
@@ -43,13 +51,35 @@ def find_season(series: Series) -> int:
         return round(next(periods, series.step) / series.step)
     values = _values(series)
     lengths = range(2, min(len(values) // 3, _LONGEST_CYCLE) + 1)
-    strengths = {period: _strength(values, period) for period in lengths}
-    best = max(strengths, key=strengths.__getitem__, default=1)
-    if strengths.get(best, 0) < _LEAST_STRENGTH:
+    if not lengths or not np.ptp(values):
         return 1
-    best = next(p for p in lengths if not best % p and strengths[p] >= _NEARLY * strengths[best])
-    weekly = not best % 7 and best >= 7 * 12
-    return best // 7 if weekly and strengths[best // 7] >= _DAY_IN_WEEK * strengths[best] else best
+    # What each step carries over from the last would make a wandering level look like a cycle.
+    news = values[1:] - values[:-1] * (values[1:] @ values[:-1]) / (values @ values)
+    best = max(lengths, key=lambda period: _explained(news, period) - 3 * period)
+    if _evidence(news, best) < _LEAST_EVIDENCE:
+        return _wave(values, news, lengths)
+
+    def stands_for(period: int) -> bool:
+        """Whether the rest of the best cycle is chance, or only a week of days or a year of weeks."""
+        if _evidence(news, period) < _LEAST_EVIDENCE:
+            return False
+        days = (best == 7 * period and period >= 12) or (best, period) == (364, 7)
+        return days or period == best or _evidence(news, best, period) < _LEAST_EVIDENCE
+
+    found = next(period for period in lengths if not best % period and stands_for(period))
+    # A morning and an evening peak look much alike, so less is asked of twice the cycle.
+    double = 2 * found in lengths and _evidence(news, 2 * found, found) > _LEAST_EVIDENCE / 2
+    return found * (1 + bool(double))
+
+
+def _wave(values: np.ndarray, news: np.ndarray, lengths: range) -> int:
+    """A long and smooth cycle is a single peak of the spectrum, which folding spreads too thin."""
+    power = np.abs(np.fft.rfft(news, 4 * len(news))) ** 2
+    around = median_filter(power, 81, mode="mirror") + 1e-300
+    candidates = np.array(lengths)
+    places = np.rint(4 * len(news) / candidates).astype(int)
+    (peaks,) = (power[places] > _LEAST_PEAK * around[places]).nonzero()
+    return max(candidates[peaks].tolist(), key=lambda p: _explained(values, p) - p, default=1)
 
 
 def find_long_cycle(series: Series, season: int) -> int:

@@ -17,9 +17,9 @@ from optuna_whale.elman._tuning import Task
 
 # The default recipe's swarm sees only the latest rows, which keeps its cost fixed.
 _SWARM_ROWS = 2000
-# The mean and deviation of a network's best share. Both are low, since its round and its trial are
-# picked on the very rows that estimate the share.
-_NETWORK_PRIOR = 0.2, 0.15
+# The mean and deviation of a network's best share. They are low, since its round and its trial are
+# picked on the very rows that estimate the share, and lowest where the rows of many leads overlap.
+_PRIOR_OF_ONE_LEAD, _PRIOR_OF_MANY = (0.5, 0.2), (0.2, 0.15)
 
 
 @dataclass(frozen=True)
@@ -113,6 +113,7 @@ class Training:
         held, metric = self._data.validation, self._data.settings.metric
         assert held is not None
         x, rival = held.design.inputs(self._structure["lags"]), self._data.rival
+        prior = _PRIOR_OF_MANY if len(self._data.pipeline.spec.leads) > 1 else _PRIOR_OF_ONE_LEAD
         scores: list[float] = []
         shares: list[float] = []
 
@@ -121,7 +122,7 @@ class Training:
             if rival is not None:
                 best, variance = held.best_share(rival, output)
                 output = rival + np.clip(best, 0, 1) * (output - rival)
-                share = believed(best, variance, *_NETWORK_PRIOR)
+                share = believed(best, variance, *prior)
             forecast = held.design.forecast(output[:, None])[:, 0]
             scores.append(fitness(metric, held.truth / held.sizes, forecast / held.sizes))
             shares.append(share)

@@ -65,7 +65,7 @@ class Tape:
         return slopes**2 * self.counted
 
     def best_share(self, start: np.ndarray | float, end: np.ndarray) -> tuple[float, float]:
-        """How far from one output towards another the error is least, and that figure's variance."""
+        """The least error's place on the way from one output to another, and its variance."""
         way, missed = end - start, np.nan_to_num(self.design.wanted - start)
         pulls, weights = (np.bincount(self.stretches, self._costs * way * v) for v in (missed, way))
         if not weights.sum():
