@@ -233,18 +233,18 @@ class Bench:
                     "AutoETS": [ets[i] for i in places],
                     "seasonal": [np.resize(series[i][0][-12:], horizon) for i in places],
                 }
-                lines.append(
-                    {"Series": f"{name}, {len(places):,} series, {how}"}
-                    | {
-                        key: f"{np.mean([mase(*series[i], f) for i, f in zip(places, each, strict=True)]):.3f}"
-                        for key, each in found.items()
-                    }
-                )
+                own = [series[i] for i in places]
+                scores = {key: f"{mase(own, each):.3f}" for key, each in found.items()}
+                lines.append({"Series": f"{name}, {len(places):,} series, {how}"} | scores)
         pages.publish("forecast-monthly", lines)
 
 
-def mase(past: np.ndarray, future: np.ndarray, forecast: list[float]) -> float:
-    return np.abs(future - forecast).mean() / np.abs(past[12:] - past[:-12]).mean()
+def mase(series: list, forecasts: list) -> float:
+    errors = [
+        np.abs(future - forecast).mean() / np.abs(past[12:] - past[:-12]).mean()
+        for (past, future), forecast in zip(series, forecasts, strict=True)
+    ]
+    return float(np.mean(errors))
 
 
 if __name__ == "__main__":

@@ -60,7 +60,7 @@ def find_season(series: Series) -> int:
         return _wave(values, news, lengths)
 
     def stands_for(period: int) -> bool:
-        """Whether the rest of the best cycle is chance, or only a week of days or a year of weeks."""
+        """Whether the rest of the best cycle is chance, or a week of days or a year of weeks."""
         if _evidence(news, period) < _LEAST_EVIDENCE:
             return False
         days = (best == 7 * period and period >= 12) or (best, period) == (364, 7)

@@ -35,8 +35,10 @@ def test_it_beats_the_naive_baselines_in_the_targets_units(load):
 
 def test_a_winning_baseline_is_said_to_win(load):
     load["load"] = load["load"][:24].to_numpy()[np.arange(400) % 24]
-    result = regressor(baseline=True, recipe="published", generations=5).fit(load).result_
-    assert "seasonal baseline wins" in result["remarks"][0]
+    model = regressor(baseline=True, recipe="published", generations=5).fit(load)
+    assert model.result_["uncertainty"]["baseline"] == "seasonal"
+    assert model.result_["uncertainty"]["advantage"][1] < 0
+    assert model.test_forecast_["baseline"].equals(model.test_forecast_["actual"])
 
 
 @pytest.mark.parametrize("horizon", [0, 1, 5, 30])
@@ -81,6 +83,11 @@ def test_quantiles_never_cross_and_cover_what_they_claim():
     model = regressor(quantiles=True).fit("demo:load")
     assert (np.diff(model.test_forecast_[["q10", "q50", "q90"]]) >= 0).all()
     assert 0.75 <= model.result_["intervals"]["coverage"] <= 0.85
+
+
+def test_a_single_quantile_is_not_called_an_interval(load):
+    remarks = regressor(quantiles=[0.9]).fit(load).result_["remarks"]
+    assert any("of test rows lie below the 0.9 quantile" in remark for remark in remarks)
 
 
 def test_a_saved_model_forecasts_alike_and_past_the_last_row(load, tmp_path):
