@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 from scipy.linalg import solve
+from scipy.special import stdtrit
 
 from optuna_whale.elman._features import Features, raised
 from optuna_whale.elman._linear import LinearPath, fit_robust, moments, sizes
@@ -101,7 +102,7 @@ def proven_inputs(features: ProfileFeatures, train: np.ndarray) -> list[list[str
     lowest = errors(chosen)
     alone = {i: gains(lowest, errors([*chosen, i])).mean() for i in range(len(groups))}
     # Among many columns some gain by chance, and so more is asked of each.
-    caution = np.sqrt(2 * np.log(len(groups) / 2 + 1) / _FOLDS)
+    caution = stdtrit(_FOLDS - 1, 1 - 0.5 / (len(groups) + 1)) / np.sqrt(_FOLDS)
     for i in sorted(alone.keys() - set(chosen), key=lambda i: -alone[i]):
         width = sum(len(folds[0].places[k]) for k in [*chosen, i])
         if alone[i] < -10 * _LEAST_GAIN or width > _MOST_FEATURES:

@@ -75,6 +75,21 @@ def test_elman_forecasts_refuses_other_settings_and_can_be_narrowed(run, load, c
     assert run("elman load.csv --target load --trials 1 --out b --narrow a --no-baseline") == 0
 
 
+def test_elman_prints_a_refit_command_whose_model_forecasts(run, load, capsys):
+    pd.concat([load.assign(meter=name) for name in "ab"]).to_csv("load.csv", index=False)
+    assert run("elman load.csv --target load --series meter --horizon 3 --trials 1 --out a") == 0
+    (line,) = (line for line in capsys.readouterr().out.splitlines() if "whale refit" in line)
+    assert run(line.partition("optuna-whale ")[2]) == 0
+    assert "up to 2024-04-17" in capsys.readouterr().out
+    assert run("forecast a-refit load.csv") == 0
+    assert len(capsys.readouterr().out.splitlines()) == 7
+    for _ in range(2):
+        assert run("forecast a-refit load.csv --out f.csv") == 0
+    table = pd.read_csv("f.csv")
+    assert table.iloc[-1, :3].tolist() == ["b", "2024-04-17 18:00:00", 3]
+    assert run("forecast a-refit load.csv --out load.csv") == 1
+
+
 def test_compare_runs_each_sampler_and_the_published_models(run, load, capsys):
     load.to_csv("load.csv", index=False)
     common = "compare elman load.csv --target load --repeats 2"

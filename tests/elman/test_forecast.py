@@ -134,14 +134,18 @@ def test_a_refit_keeps_out_of_the_runs_folder_and_needs_enough_rows(model, folde
 def test_a_model_of_format_1_forecasts_and_says_how_to_refit_it(tmp_path):
     run = shutil.copytree(Path(__file__).parents[1] / "cli/format_1/elman", tmp_path / "run")
     model, then = WhaleElmanRegressor.load(run), pd.read_csv(run / "predictions.csv")
-    assert model.forecast(run / "data.csv")["forecast"][0] == pytest.approx(then["forecast"].iloc[-1])
+    assert model.forecast(run / "data.csv")["forecast"][0] == pytest.approx(
+        then["forecast"].iloc[-1]
+    )
     with pytest.raises(ValueError, match="command once more"):
         model.refit(run / "data.csv")
 
 
 def test_a_countrys_holidays_are_forecast_like_days_off():
     days = pd.date_range("2021-01-01", "2024-05-31")
-    off = (days.day_of_week >= 5) | days.isin(pd.to_datetime(list(country_holidays("DE", years=range(2021, 2025)))))
+    off = (days.day_of_week >= 5) | days.isin(
+        pd.to_datetime(list(country_holidays("DE", years=range(2021, 2025))))
+    )
     noise = np.random.default_rng(0).normal(0, 2, len(days))
     frame = pd.DataFrame({"day": days, "load": 100 - 50 * off + noise})
     blind, told = (

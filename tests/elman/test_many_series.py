@@ -79,4 +79,6 @@ def test_other_ways_to_tell_the_time_serve_each_series(layout):
 
 def test_a_long_table_without_the_option_names_it():
     with pytest.raises(ValueError, match=r"'shop' tells several series apart.*--series"):
-        WhaleElmanRegressor(**QUICK | {"series": None}).fit(TABLE)
+        WhaleElmanRegressor(**QUICK | {"series": None}).fit(
+            TABLE.assign(shop="no. " + TABLE["shop"])
+        )
