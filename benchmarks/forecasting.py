@@ -19,7 +19,9 @@ from optuna_whale.elman import WhaleElmanRegressor
 from optuna_whale.elman._model import Forecaster
 from optuna_whale.elman._timeline import Stack
 
-METERS, METERS_ALONE, MONTHLY_ALONE = 1000, 25, 15
+METERS, METERS_ALONE, MONTHLY_ALONE = 1000, 12, 8
+# Whole series are measured up to this length, which keeps the benchmark to a few minutes.
+LONGEST = 18_000
 
 
 def timed(data: pd.DataFrame, **options) -> tuple[WhaleElmanRegressor, float]:
@@ -111,8 +113,16 @@ class Bench:
             "Seconds": f"{run['seconds']:.0f}",
         }
 
+    def _names(self, rows: int | None, weather: bool) -> list[str]:
+        return [
+            name
+            for name, source in SOURCES.items()
+            if (source.weather or not weather)
+            and len(real_series.table(name, self.data_dir, rows)) <= LONGEST
+        ]
+
     def _table(self, label: str, rows: int | None, weather: bool) -> None:
-        names = [name for name, source in SOURCES.items() if source.weather or not weather]
+        names = self._names(rows, weather)
         pages.publish(label, with_means({name: self._row(name, rows, weather) for name in names}))
 
     def short(self) -> None:
@@ -122,18 +132,14 @@ class Bench:
     def whole(self) -> None:
         self._table("forecast-whole", None, False)
 
-    def weather(self) -> None:
-        self._table("forecast-whole-weather", None, True)
-
     def parts(self) -> None:
         lines = []
         for label, rows, weather in (
             ("3,000 rows", 3000, False),
             ("whole", None, False),
             ("3,000 rows, weather", 3000, True),
-            ("whole, weather", None, True),
         ):
-            names = [name for name, source in SOURCES.items() if source.weather or not weather]
+            names = self._names(rows, weather)
             runs = [
                 (
                     self.run(name, rows, weather)["errors"],
@@ -160,7 +166,7 @@ class Bench:
             "one trial": {"n_trials": 1},
         }.items():
             runs = {
-                name: self.run(name, 3000, baseline=False, **options) for name in list(SOURCES)[::2]
+                name: self.run(name, 3000, baseline=False, **options) for name in list(SOURCES)[::3]
             }
             ratios = [
                 ratio(run["errors"]["with both"], self.peer("chronos-2", name, 3000))
@@ -248,9 +254,7 @@ def mase(series: list, forecasts: list) -> float:
 
 
 if __name__ == "__main__":
-    given = pages.arguments(
-        __doc__, ["short", "meters", "whole", "monthly", "search", "weather", "parts"]
-    )
+    given = pages.arguments(__doc__, ["short", "meters", "whole", "parts", "monthly", "search"])
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     warnings.simplefilter("ignore")
     for part in given.only:

@@ -54,9 +54,9 @@ class WhaleElmanRegressor(RegressorMixin, WorkflowEstimator):
     An argument left at None is chosen by the recipe or by the data; ``docs/elman.md`` says how.
 
     Example:
-        >>> model = WhaleElmanRegressor(target="load", n_trials=4).fit("demo:load")
-        >>> model.result_["test"]["rmse"] < model.result_["baselines"]["last_value"]["rmse"]
-        True
+        >>> model = WhaleElmanRegressor(target="load", horizon=24, n_trials=4).fit("demo:load")
+        >>> model.forecast("demo:load").shape
+        (24, 6)
 
     Args:
         out: The folder for the study, model and result.

@@ -106,7 +106,7 @@ class ElmanObjective(_Objective):
     """A trial is a structure: hidden size, lags, weight bound and decay.
 
     Inside it a swarm picks the first weights and gradients tune them. The value, to be minimised,
-    is the error on the validation rows in the target's units.
+    is the error over all leads on the validation rows, in the target's units.
 
     Args:
         data: A DataFrame, an array, a file's path or ``"demo:load"``. All of it is used for
@@ -145,6 +145,11 @@ class ElmanObjective(_Objective):
     """
 
     _search, _most_weights = "structure", MOST_WEIGHTS
+
+    @property
+    def metric_name(self) -> str:
+        """What a trial's value is."""
+        return self.settings.metric
 
     def __call__(self, trial: optuna.Trial) -> float:
         require_directions(trial, self)
@@ -221,6 +226,11 @@ class ElmanWeightsObjective(_Objective):
     """
 
     _search, _most_weights = "weights", MOST_SEARCHED_WEIGHTS
+
+    @property
+    def metric_name(self) -> str:
+        """What a trial's value is."""
+        return "training loss"
 
     @property
     def _structure(self) -> dict[str, float]:
