@@ -85,7 +85,7 @@ class Bench:
         )
 
     def small(self) -> None:
-        self._scores("elman-small", 1000, 5)
+        self._scores("elman-small", 1000, 3)
 
     def whole(self) -> None:
         self._scores("elman-whole", None, 1)
