@@ -65,9 +65,12 @@ class Calendar:
 
     def span_name(self, steps: int) -> str:
         """Such as "24 hours", or "24 steps" without dates."""
-        count, unit = step_name(self.step, True).split() if self.dated else (1, "step")
-        unit = "working day" if self.days_in_week < 7 else unit.removesuffix("s")
-        return f"{steps * float(count):g} {unit}{'s' * (steps * float(count) != 1)}"
+        if not self.dated:
+            return f"{steps} step{'s' * (steps != 1)}"
+        name = step_name(steps * self.step, True)
+        if name.endswith(("day", "days")) and self.step < DAY:
+            return f"{steps * self.step / HOUR:g} hours"
+        return name.replace("day", "working day") if self.days_in_week < 7 else name
 
     def is_off_day(self, times: Times) -> np.ndarray:
         return np.array([day == "0" for day in self.weekdays])[

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 from scipy.linalg import solve
@@ -19,6 +20,8 @@ from optuna_whale.elman._timeline import Stack
 
 _TRIED_LEADS, _TRIED_STEPS = 4, 12_000
 _FOLDS = 8
+# Training steps are few if they span less than so many leads.
+_SHORT = 40
 # The share of the squared error that a column must remove, in stretches that it was not fitted on.
 _LEAST_GAIN = 0.002
 _MOST_FEATURES = 300
@@ -115,37 +118,60 @@ def proven_inputs(features: ProfileFeatures, train: np.ndarray) -> list[list[str
     return [groups[i] for i in sorted(chosen)]
 
 
+def _outcomes(
+    features: Features, train: np.ndarray, held: np.ndarray, leads: list[int], limit: float
+) -> list[np.ndarray]:
+    """For each lead, rows of the held targets, the linear path's forecasts and the simple ones."""
+    steps = [sampled(features, train, lead, _TRIED_STEPS) for lead in leads]
+    path, size, found = LinearPath.fit(features, steps, leads, limit), relative_sizes(features), []
+    for place, lead in enumerate(leads):
+        own = sampled(features, held, lead, _TRIED_STEPS)
+        x, base, scale = features.linear(own, lead)
+        forecast = base + scale * (path.apply(x, place) + path.offset[place])
+        forecast = raised(np.maximum(forecast, features.floor(own, lead)), 1 / features.power)
+        values = [features.stack.target[own], forecast, *features.simple(own, lead).T]
+        found.append(np.array(values) / size[own])
+    return found
+
+
 class _Tryout:
     """The linear path at a few leads, fitted on the training steps and run on the later ones."""
 
     def __init__(self, features: Features, train: np.ndarray, settings: ElmanSettings) -> None:
-        self.leads = features.spec.some_leads(_TRIED_LEADS)
-        steps = [sampled(features, train, lead, _TRIED_STEPS) for lead in self.leads]
-        path = LinearPath.fit(features, steps, self.leads, settings.outlier_limit)
-        self._outcomes, size = [], relative_sizes(features)
-        for place, lead in enumerate(self.leads):
-            held = sampled(features, ~train, lead, _TRIED_STEPS)
-            x, base, scale = features.linear(held, lead)
-            forecast = base + scale * (path.apply(x, place) + path.offset[place])
-            forecast = raised(np.maximum(forecast, features.floor(held, lead)), 1 / features.power)
-            values = [features.stack.target[held], forecast, *features.simple(held, lead).T]
-            self._outcomes.append(np.array(values) / size[held])
-        self.error = np.mean(
-            [np.log(fitness(settings.metric, *o[:2]) + 1e-300) for o in self._outcomes]
-        )
+        self._features, self._train, self._limit = features, train, settings.outlier_limit
+        self._leads = features.spec.some_leads(_TRIED_LEADS)
+        self._outcomes = _outcomes(features, train, ~train, self._leads, self._limit)
+        errors = [fitness(settings.metric, *outcome[:2]) for outcome in self._outcomes]
+        self.error = np.log(np.array(errors) + 1e-300).mean()
+
+    def _earlier_outcomes(self, lead: int) -> list[np.ndarray]:
+        """Of the later training steps, each forecast by a fit to those before."""
+        steps = sampled(self._features, self._train, lead, _TRIED_STEPS)
+        every, found = self._features.timeline.steps, []
+        for first, end in pairwise(steps[[len(steps) // 3, 2 * len(steps) // 3, -1]]):
+            before, held = self._train & (every < first), (every >= first) & (every < end)
+            found += _outcomes(self._features, before, held & self._train, [lead], self._limit)
+        return found
 
     def fallback(self, leads: list[int]) -> list[list[float]]:
-        """Where a simple forecast does better, the weight on it that does best."""
-        weights = np.zeros((len(self.leads), 2))
-        for row, lead, outcome in zip(weights, self.leads, self._outcomes, strict=True):
+        """Where a simple forecast does better, or may well, the weight on it that does best."""
+        weights = np.zeros((len(self._leads), 2))
+        for row, lead, outcome in zip(weights, self._leads, self._outcomes, strict=True):
+            # Few validation rows prove nothing, and so the path must also have done well earlier.
+            if (
+                short := 8
+                <= len(sampled(self._features, self._train, lead, _TRIED_STEPS))
+                < _SHORT * lead
+            ):
+                outcome = np.hstack([outcome, *self._earlier_outcomes(lead)])
             truth, forecast, *simple = outcome
             errors = [np.mean((each - truth) ** 2) for each in simple]
-            if min(errors) < np.mean((forecast - truth) ** 2):
-                way = simple[np.argmin(errors)] - forecast
-                best = min(way @ (truth - forecast) / (way @ way), 1)
+            way = simple[np.argmin(errors)] - forecast
+            if way.any() and (short or min(errors) < np.mean((forecast - truth) ** 2)):
+                best = np.clip(way @ (truth - forecast) / (way @ way), 0, 1)
                 # Rows that span only a lead or two are hardly evidence.
                 row[np.argmin(errors)] = best * len(truth) / (len(truth) + lead)
-        return np.column_stack([np.interp(leads, self.leads, w) for w in weights.T]).tolist()
+        return np.column_stack([np.interp(leads, self._leads, w) for w in weights.T]).tolist()
 
 
 def relative_sizes(features: Features) -> np.ndarray:

@@ -12,7 +12,7 @@ from optuna_whale._swarm.minimize import minimize
 from optuna_whale.elman import _tuning
 from optuna_whale.elman._network import Network
 from optuna_whale.elman._scores import fitness
-from optuna_whale.elman._training_set import TrainingSet, believed
+from optuna_whale.elman._training_set import TrainingSet
 from optuna_whale.elman._tuning import Task
 
 # The default recipe's swarm sees only the latest rows, which keeps its cost fixed.
@@ -122,7 +122,7 @@ class Training:
             if rival is not None:
                 best, variance = held.best_share(rival, output)
                 output = rival + np.clip(best, 0, 1) * (output - rival)
-                share = believed(best, variance, *prior)
+                share = self._data.believed(best, variance, *prior)
             forecast = held.design.forecast(output[:, None])[:, 0]
             scores.append(fitness(metric, held.truth / held.sizes, forecast / held.sizes))
             shares.append(share)

@@ -28,11 +28,8 @@ _JUDGED_LEADS, _JUDGED_ROWS = 6, 20_000
 _BLOCK = 256
 # The mean and deviation of the forest's best share over many series.
 _FOREST_PRIOR = 0.6, 0.25
-
-
-def believed(estimate: float, variance: float, usual: float, deviation: float) -> float:
-    """A share from 0 to 1, which follows its estimate as far as that is certain."""
-    return float(np.clip(usual + (estimate - usual) / (1 + variance / deviation**2), 0, 1))
+# With fewer stretches of validation rows than this, a share cannot be estimated.
+_FEWEST_STRETCHES = 8
 
 
 @dataclass(frozen=True)
@@ -68,12 +65,13 @@ class Tape:
         """The least error's place on the way from one output to another, and its variance."""
         way, missed = end - start, np.nan_to_num(self.design.wanted - start)
         pulls, weights = (np.bincount(self.stretches, self._costs * way * v) for v in (missed, way))
-        if not weights.sum():
+        if not (count := np.count_nonzero(weights)):
             return 0.0, np.inf
         share = pulls.sum() / weights.sum()
-        count = np.count_nonzero(weights)
+        if count < _FEWEST_STRETCHES:
+            return float(share), np.inf
         spread = ((pulls - share * weights) ** 2).sum() / weights.sum() ** 2
-        return float(share), float(spread * count / (count - 2)) if count > 2 else np.inf
+        return float(share), float(spread * count / (count - 2))
 
 
 def _tape(
@@ -161,12 +159,19 @@ class TrainingSet:
     def forest(self) -> Forest:
         return Forest.fit(self.task(self.pipeline.choices.lags), self.settings.seed)
 
+    def believed(self, estimate: float, variance: float, usual: float, deviation: float) -> float:
+        """A share from 0 to 1, which follows its estimate as far as that is certain."""
+        if variance == np.inf:
+            # Where the linear path could not be trusted, what is learned on top of it cannot be.
+            return usual * (1 - max(map(sum, self.pipeline.choices.fallback or [[0.0]])))
+        return float(np.clip(usual + (estimate - usual) / (1 + variance / deviation**2), 0, 1))
+
     def with_rival(self) -> TrainingSet:
         """Also settles the forest's share."""
         assert self.validation is not None
         choices = self.pipeline.choices
         output = self.forest().predict(self.validation.design.inputs(choices.lags))
-        share = believed(*self.validation.best_share(0, output), *_FOREST_PRIOR)
+        share = self.believed(*self.validation.best_share(0, output), *_FOREST_PRIOR)
         pipeline = replace(self.pipeline, choices=replace(choices, forest_share=share))
         return replace(self, pipeline=pipeline, rival=share * output)
 

@@ -37,6 +37,13 @@ def test_wandering_columns_do_no_harm_and_a_real_one_is_found_among_them():
     assert "did not help out of sample, and are not used: c0, c1" in model.result_["remarks"][-2]
 
 
+def test_a_few_weeks_of_a_wandering_level_are_forecast_about_as_well_as_by_the_last_cycle():
+    rng, steps = np.random.default_rng(0), np.arange(96 * 24)
+    y = 900 + 100 * np.sin(2 * np.pi * steps / 96) + rng.normal(0, 2, len(steps)).cumsum()
+    simple = np.sqrt(np.mean(pd.Series(y).diff(96)[1843:] ** 2))
+    assert rmse(fitted(y, season=96, gap=95)) < 1.1 * simple
+
+
 def test_a_column_is_not_followed_far_outside_its_training_range():
     column = np.random.default_rng(1).normal(size=800)
     y = WAVE + 5 * column
