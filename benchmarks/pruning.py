@@ -133,7 +133,7 @@ class Bench:
         pages.publish("pruning-misleading", rows)
 
     def peers(self) -> None:
-        problems, rows = self.suite(*SUITES), []
+        problems, rows = self.suite(*SUITES)[::2], []
         for pairing in PAIRINGS:
             rows.append({"Sampler and pruner": pairing})
             rows[-1]["Trainings to match"] = shown(match(self._to_match(pairing, problems)))

@@ -32,6 +32,9 @@ def defaults(public):
 def test_a_constructor_has_its_settings_defaults(public):
     specs = [spec for kind in SETTINGS[public] for spec in fields(kind)]
     expected = {spec.name: spec.default for spec in specs if spec.default is not MISSING}
+    if public is GSWhaleSampler:
+        # Its mode chooses.
+        expected["schedule"] = None
     assert {name: defaults(public).get(name, MISSING) for name in expected} == expected
 
 

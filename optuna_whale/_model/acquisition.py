@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import numpy as np
-from scipy.special import erfcx, log_ndtr
+from scipy.special import log_ndtr
 
 from optuna_whale._model.features import Features
 from optuna_whale._model.gaussian_process import GaussianProcess, TrainingSet, distances, fit_kernel
-from optuna_whale._model.grid import Grid, clipped
+from optuna_whale._model.grid import Grid
 from optuna_whale._model.hypervolume import HypervolumeGain
+from optuna_whale._model.improvement import log_expected_improvement
 from optuna_whale._model.local_subset import LocalSubset
 from optuna_whale._model.sources import Hints
 from optuna_whale._model.warps import Targets, Warp, constraint_warps, objective_warps
@@ -22,13 +23,6 @@ _LCB_BETA = 0.8
 _FEASIBILITY_POWER = 2.0
 # The power of the penalty for lying closer to a running trial than any finished one does.
 _PENALISATION_POWER = 8.0
-
-
-def log_expected_improvement(mean: np.ndarray, deviation: np.ndarray, best: float) -> np.ndarray:
-    """log(σ·(φ(z) + z·Φ(z))), written with erfcx so that it holds far into the lower tail."""
-    z = clipped((best - mean) / deviation, -1e4, 25)
-    tail = np.log(1 / np.sqrt(2 * np.pi) + z / 2 * erfcx(-z / np.sqrt(2)))
-    return np.log(np.maximum(deviation, (best - mean) / 25)) - z**2 / 2 + tail
 
 
 class Acquisition:

@@ -12,12 +12,12 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
-from scipy.special import stdtr
 
 from optuna_whale._model.curves import Checkpoints, LearningCurve, choose_checkpoints
 from optuna_whale._model.features import Features
 from optuna_whale._model.gaussian_process import GaussianProcess, Kernel, TrainingSet
 from optuna_whale._model.grid import Grid, clipped
+from optuna_whale._model.improvement import log_expected_improvement
 from optuna_whale._model.local_subset import last_refit
 from optuna_whale._model.observations import Observations, State
 
@@ -36,9 +36,12 @@ _PRIOR_ROWS = 5
 # this share of a row towards the size of the errors.
 _IMPUTED = 0.3
 _FARTHEST = 8.0
-# An evaluation is stopped below this chance of leading, over the full trainings spent so far: a
-# new one is about that likely to lead. Higher wins sooner, and lower wins later.
-_BOLDNESS = 0.8
+# An evaluation is stopped if it is expected to improve on the leader by less than this, per full
+# training left and over the full trainings spent: a new one is worth about that. The unit is the
+# usual complete row's gap to the best. Higher wins sooner, and lower wins later.
+_BOLDNESS = 0.3
+# A model of so few rows has heavier tails than a normal distribution.
+_STD_INFLATION = 1.2
 # Each evaluation that is stopped in a row makes the next stop this much harder, so that a model
 # which is wrong about every curve is soon corrected.
 _STREAK = 0.3
@@ -91,7 +94,6 @@ class _Stage:
         # Whether the complete curves' levels here go with their final losses, either way round.
         a, b = (x - x.mean() for x in (self._scale.scores(exact[:, 1]), scores[variance == 0]))
         self.informative = abs(a @ b) > _LEAST_CORRELATION * np.sqrt((a @ a) * (b @ b))
-        self.degrees = len(exact) + _PRIOR_ROWS
         inputs, effects, prior = self._inputs(levels, features)
         data = TrainingSet(inputs, effects, scores - prior, _IMPUTED * variance / unseen)
         scales = np.sqrt(5) * np.repeat(_SCALES, [1, 1, features.shape[1]])
@@ -242,11 +244,11 @@ class CurveModel:
             return False
         model, levels = self._stages[stage], self.checkpoints.levels(curve)[None, _pair(stage)]
         mean, deviation = model.predict(levels, self._features(position[None]))
-        leader = self._scale.scores(self._leader)
-        chance = stdtr(model.degrees, (leader - mean[0]) / deviation[0])
+        leader = float(self._scale.scores(np.array(self._leader)))
+        gain = np.exp(log_expected_improvement(mean, _STD_INFLATION * deviation, leader)[0])
         streak = len(rows) - 1 - rows.complete.nonzero()[0][-1]
         left = (counts[-1] - counts[stage]) / spent
-        return bool(chance < _BOLDNESS * left / (1 + _STREAK * streak))
+        return bool(gain < _BOLDNESS * left / (1 + _STREAK * streak))
 
 
 def _rows_to_learn_from(rows: Observations) -> tuple[np.ndarray, np.ndarray]:

@@ -30,7 +30,7 @@ from optuna_whale._swarm.moves import Move
 from optuna_whale._swarm.schedules import open_ended_progress
 from optuna_whale._swarm.settings import Strategy
 from optuna_whale._swarm.starts import FirstDesign, start
-from optuna_whale._swarm.unguided import next_position
+from optuna_whale._swarm.unguided import for_few_trials, next_position
 
 # With source studies a shorter first design is enough.
 _HINTED_STARTUP = 4
@@ -53,7 +53,7 @@ class _Plan:
 def _start_column(seed: int, name: str, batch: int, size: int, strategy: Strategy) -> list[float]:
     """One parameter's start for `size` trials. It needs no knowledge of the other parameters."""
     rng = np.random.default_rng([seed, batch, zlib.crc32(name.encode()), 1])
-    return start(rng, size, 1, strategy)[:, 0].tolist()
+    return start(rng, size, 1, strategy, few=True)[:, 0].tolist()
 
 
 class PodSampler(StudyReader, BaseSampler):
@@ -70,7 +70,10 @@ class PodSampler(StudyReader, BaseSampler):
     ) -> None:
         for name in _ALWAYS_SO:
             require_choice(name, parts.pop(name), (True, False, None))
-        self._strategy = Strategy(**parts)
+        if parts["schedule"] is None:
+            # Without a model, a pod that settles early has wasted most of a study.
+            parts["schedule"] = "late" if parts["mode"] == "swarm" else "early"
+        self._strategy = for_few_trials(Strategy(**parts))
         require_int("n_trials", n_trials, 1, optional=True)
         require_int("n_startup_trials", n_startup_trials, 0, optional=True)
         require_int("seed", seed, 0, optional=True)

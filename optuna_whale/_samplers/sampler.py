@@ -63,7 +63,7 @@ class GSWhaleSampler(PodSampler):
         start: ``"tent"``, ``"uniform"``, or a function ``(rng, whales, dimensions)``.
         tent_peak: Where the Tent map peaks.
         schedule: How ``a`` falls: ``"early"``, ``"linear"``, ``"late"``, or a function of the
-            progress.
+            progress. By default it is late in swarm mode, and otherwise early.
         schedule_power: The exponent of the early and late schedules.
         rank_weight: Whether the whales' ranks weigh the leader.
         lowest_weight: In classic mode, the worst whale's weight at the start.
@@ -100,7 +100,7 @@ class GSWhaleSampler(PodSampler):
         coefficients: str = "scalar",
         start: str | Callable[..., Any] = "tent",
         tent_peak: float = 0.7,
-        schedule: str | Callable[[float], float] = "early",
+        schedule: str | Callable[[float], float] | None = None,
         schedule_power: float = 2.0,
         rank_weight: bool = True,
         lowest_weight: float = 0.5,

@@ -122,7 +122,11 @@ def _perturb(
 ) -> np.ndarray:
     if callable(strategy.perturbation):
         return strategy.perturbation(rng, x, best)
-    return x + strategy.levy_scale * levy_steps(rng, x.shape, strategy.levy_beta) * (best - x)
+    return x + levy_flight(rng, best - x, strategy)
+
+
+def levy_flight(rng: np.random.Generator, gap: np.ndarray, strategy: Strategy) -> np.ndarray:
+    return strategy.levy_scale * levy_steps(rng, gap.shape, strategy.levy_beta) * gap
 
 
 def bounce(rng: np.random.Generator, moved: np.ndarray, x: np.ndarray) -> np.ndarray:

@@ -49,14 +49,17 @@ def tent(
     return chains
 
 
-def start(rng: np.random.Generator, whales: int, dimensions: int, strategy: Strategy) -> np.ndarray:
+def start(
+    rng: np.random.Generator, whales: int, dimensions: int, strategy: Strategy, few: bool = False
+) -> np.ndarray:
+    """`few` says that the whole search will have few evaluations, as a study has."""
     if callable(strategy.start):
         return np.clip(strategy.start(rng, whales, dimensions), 0, 1)
     if strategy.start == "uniform":
         return rng.random((whales, dimensions))
-    if strategy.mode != "guided":
+    if strategy.mode == "classic" or (strategy.mode == "swarm" and not few):
         return tent(rng, whales, dimensions, strategy.tent_peak)
-    # A model learns most from an even spread, so the chain orders a Latin hypercube. With one
+    # Few points tell most if evenly spread, so the chain orders a Latin hypercube. With one
     # offset per dimension, each of up to `whales` choices gets a trial.
     chains = tent(rng, whales, dimensions, strategy.tent_peak, _DESIGN_STRIDE)
     return (chains.argsort(axis=0).argsort(axis=0) + rng.random(dimensions)) / whales

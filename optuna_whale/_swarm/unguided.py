@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from optuna_whale._model.grid import Grid, clipped
 from optuna_whale._model.observations import Observations
-from optuna_whale._swarm.moves import Move, Pod, bounce, inherit_choices, swim
+from optuna_whale._swarm.moves import Move, Pod, bounce, inherit_choices, levy_flight, swim
 from optuna_whale._swarm.schedules import convergence_factor
 from optuna_whale._swarm.settings import Strategy
 
@@ -17,6 +19,19 @@ from optuna_whale._swarm.settings import Strategy
 _FIRST_FLOOR, _LEAST_FLOOR = 0.1, 0.01
 _DRAWS_AMONG_FAILURES = 6
 _REMEMBERED = 500
+
+
+def _flight_from_leader(
+    strategy: Strategy, rng: np.random.Generator, x: np.ndarray, best: np.ndarray
+) -> np.ndarray:
+    return best + levy_flight(rng, best - x, strategy)
+
+
+def for_few_trials(strategy: Strategy) -> Strategy:
+    """A study in swarm mode cannot afford short flights from the worst whales' own places."""
+    if strategy.mode != "swarm" or strategy.perturbation != "levy":
+        return strategy
+    return replace(strategy, perturbation=partial(_flight_from_leader, strategy))
 
 
 def advance(

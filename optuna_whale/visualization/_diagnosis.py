@@ -60,7 +60,9 @@ def _findings(completed: CompletedTrials) -> Iterator[Finding]:
             f"such as {penalised[0].values[0]:.4g}. The rest of this diagnosis leaves them out.",
         )
     if count < _FEWEST:
-        yield Finding("early", f"A diagnosis takes {_FEWEST} completed trials, and there are {count}.")
+        yield Finding(
+            "early", f"A diagnosis takes {_FEWEST} completed trials, and there are {count}."
+        )
         return
     lowest = completed.losses.min()
     if np.quantile(completed.losses, 0.9) - lowest <= _FLAT * abs(lowest):

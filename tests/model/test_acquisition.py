@@ -7,9 +7,10 @@ from hypothesis import strategies as st
 from optuna._hypervolume import compute_hypervolume
 from scipy import stats
 
-from optuna_whale._model.acquisition import Acquisition, log_expected_improvement
+from optuna_whale._model.acquisition import Acquisition
 from optuna_whale._model.grid import Axis, Grid
 from optuna_whale._model.hypervolume import HypervolumeGain
+from optuna_whale._model.improvement import log_expected_improvement
 from optuna_whale._model.local_subset import LocalSubset
 from optuna_whale._model.observations import Observations
 
