@@ -159,7 +159,7 @@ class Bench:
             "lstm-scores",
             (
                 {
-                    "Set": name + "*" * (name in lstm_sets.HELD_OUT),
+                    "Set": name + "\\*" * (name in lstm_sets.HELD_OUT),
                     "Train / test": about["cases"].get(name, ""),
                     "Steps": about["steps"].get(name, ""),
                     "Seeds": sets.size().get(name, ""),
