@@ -36,10 +36,15 @@ class PointForecast(NamedTuple):
         design, line, outputs = self.design, self.timeline, self.outputs
         simple = (design.simple - design.base[:, None]) / design.scale[:, None]
         misses = np.nan_to_num(design.wanted - np.vstack([outputs, simple.T])) * design.scale
-        spans = (cycle, _WORSE_OVER_A_CYCLE), (max(cycle // 4, 4), _WORSE_OVER_A_QUARTER)
-        for window, factor in spans:
-            own, *others = (line.lagged(line.mean(m**2, window), self.lead) for m in misses)
-            weight = (1 - factor * np.min(others, axis=0) / (own + 1e-300)).clip(0, 1)
-            weight *= (own > 0) & (line.age >= self.lead + window)
-            outputs = outputs + weight * (simple[line.steps, np.argmin(others, axis=0)] - outputs)
+        whole, quarter = (
+            np.array([line.lagged(line.mean(each**2, window), self.lead) for each in misses])
+            for window in (cycle, max(cycle // 4, 4))
+        )
+        # The last value is exact while a shop is shut, which says nothing of the morning.
+        quarter[1:] = np.where(whole[1:] > whole[0], np.inf, quarter[1:])
+        for squares, factor in ((whole, _WORSE_OVER_A_CYCLE), (quarter, _WORSE_OVER_A_QUARTER)):
+            own, others = squares[0], squares[1:]
+            weight = (own - factor * others.min(axis=0)).clip(0) / (own + 1e-300)
+            weight *= line.age >= self.lead + cycle
+            outputs = outputs + weight * (simple[line.steps, others.argmin(axis=0)] - outputs)
         return self._replace(outputs=outputs)

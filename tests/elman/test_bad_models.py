@@ -65,6 +65,12 @@ def test_the_forecast_follows_a_break_that_training_never_saw():
     assert (late["forecast"] - late["actual"]).abs().mean() < 10
 
 
+def test_nights_of_zeros_do_not_make_the_morning_zero():
+    y = (WAVE - 100).clip(0) * (STEPS % 24 < 12)
+    test = fitted(y, gap=5).test_forecast_
+    assert test["forecast"][test["actual"] > 12].min() > 6
+
+
 @pytest.mark.parametrize(("row", "value"), [(200, 1000), (600, 0), (750, 300)])
 def test_one_wild_cell_is_named_and_changes_little(row, value):
     y = np.where(row == STEPS, value, WAVE)
