@@ -47,6 +47,18 @@ def _bowl(trial: optuna.Trial) -> float:
     return sum(trial.suggest_float(f"x{i}", -1, 2) ** 2 for i in range(8))
 
 
+def _pruned(sampler: Any, pruner: Any, trials: int) -> Callable[[], object]:
+    def training(trial: optuna.Trial) -> float:
+        floor = _bowl(trial)
+        for step in range(1, STEPS + 1):
+            trial.report(floor + 5 / step, step)
+            if trial.should_prune():
+                raise optuna.TrialPruned
+        return floor
+
+    return partial(optuna.create_study(sampler=sampler, pruner=pruner).optimize, training, trials)
+
+
 def studies(trials: int, folder: Path) -> Rows:
     study = optuna.create_study(sampler=whale.GSWhaleSampler(seed=0))
     tpe = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=0))
@@ -54,6 +66,16 @@ def studies(trials: int, folder: Path) -> Rows:
     by_tpe = partial(tpe.optimize, _bowl, trials)
     yield "`GSWhaleSampler`", partial(study.optimize, _bowl, trials), "`TPESampler`", by_tpe
     yield "`WhaleSampler`", partial(plain.optimize, _bowl, trials)
+    yield (
+        "With `WhalePruner`, 50 steps a trial",
+        _pruned(whale.GSWhaleSampler(seed=0), whale.WhalePruner(), trials),
+        "`TPESampler` with `MedianPruner`",
+        _pruned(optuna.samplers.TPESampler(seed=0), optuna.pruners.MedianPruner(), trials),
+    )
+    yield "Reading it as a source study", partial(whale.GSWhaleSampler, source_studies=[study])
+    hinted = optuna.create_study(sampler=whale.GSWhaleSampler(seed=0, source_studies=[study]))
+    yield "A study with that source", partial(hinted.optimize, _bowl, trials)
+    yield "`recommend`", partial(whale.recommend, study)
     sphere = (lambda x: (x - 1) @ (x - 1), [(-5, 5)] * 10)
     yield (
         "`minimize`, a generation per trial",
@@ -101,6 +123,7 @@ def sequences(cases: int, folder: Path) -> Rows:
     for name in ("predict", "predict_table"):
         yield f"its `{name}`", partial(getattr(model, name), X)
     yield "its `score`", partial(model.score, X, y)
+    yield "its `refit`", partial(model.refit, X, y)
     flags = [file, "--sequence=case", "--trials=2", "--no-baseline"]
     flags += [f"--set={name}={value}" for name, value in space.items()]
     yield "`optuna-whale lstm`", _command("lstm", *flags, "--out", run := folder / "run")
@@ -110,6 +133,7 @@ def sequences(cases: int, folder: Path) -> Rows:
         "a script with pandas and Keras",
         _python("-c", _KERAS_SCRIPT, run, file, folder / "theirs.csv"),
     )
+    yield "`optuna-whale refit`", _command("refit", run, file, "--out", folder / "again")
     flags += ["--samplers=gswhale,tpe", "--repeats=1", "--out", folder / "both"]
     yield "`optuna-whale compare lstm`, 2 samplers", _command("compare", "lstm", *flags)
 
@@ -125,13 +149,15 @@ def series(rows: int, folder: Path) -> Rows:
     model = elman.WhaleElmanRegressor(target="y", out=folder / "fit")
     yield "`WhaleElmanRegressor.fit`", partial(model.fit, table)
     yield "its `load`", partial(model.load, folder / "fit")
-    for name in ("predict", "predict_table", "score"):
+    for name in ("forecast", "predict", "predict_table", "score", "refit"):
         yield f"its `{name}`", partial(getattr(model, name), table)
     published = partial(elman.compare_published, table, target="y", repeats=1)
     yield "`compare_published`, 1 seed", published
     flags = [file, "--target=y"]
     yield "`optuna-whale elman`", _command("elman", *flags, "--out", run := folder / "run")
     yield "`optuna-whale predict`", _command("predict", run, file, "--out", folder / "ours.csv")
+    yield "`optuna-whale forecast`", _command("forecast", run, file)
+    yield "`optuna-whale refit`", _command("refit", run, file, "--out", folder / "again")
     flags += ["--trials=4", "--samplers=gswhale,tpe", "--repeats=1", "--out", folder / "both"]
     yield "`optuna-whale compare elman`, 2 × 4 trials", _command("compare", "elman", *flags)
 
