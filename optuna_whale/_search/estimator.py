@@ -147,6 +147,7 @@ class WorkflowEstimator(BaseEstimator):
             pruner=objective.pruner if search.pruner is None else make_pruner(search.pruner),
             callbacks=search.callbacks,
             first_trial=first_trial,
+            metric_name=objective.metric_name,
         )
         self.study_ = run_search(
             plan,

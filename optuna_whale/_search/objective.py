@@ -36,6 +36,9 @@ class WorkflowObjective(Protocol):
     def directions(self) -> Sequence[str]: ...
 
     @property
+    def metric_name(self) -> str: ...
+
+    @property
     def pruner(self) -> BasePruner: ...
 
     @property

@@ -11,12 +11,13 @@ import optuna
 from optuna.pruners import BasePruner
 from optuna.samplers import BaseSampler
 
+from optuna_whale._samplers import storage
 from optuna_whale._samplers.pruner import WhalePruner
 from optuna_whale._samplers.sampler import GSWhaleSampler, WhaleSampler
 from optuna_whale._search import format_1
 from optuna_whale._search.database import disconnect, open_storage, start_log
 from optuna_whale._search.files import FORMAT_VERSION, require_known_format
-from optuna_whale._search.identity import IDENTITY
+from optuna_whale._search.identity import IDENTITY, METRIC
 
 
 def make_sampler(name: str, seed: int, **whale_options: Any) -> BaseSampler:
@@ -63,6 +64,7 @@ class StudyPlan:
     pruner: BasePruner
     callbacks: Sequence[Callable[..., Any]] = ()
     first_trial: Mapping[str, Any] | None = None
+    metric_name: str | None = None
 
     def open(self) -> optuna.Study:
         study = optuna.create_study(
@@ -85,6 +87,9 @@ class StudyPlan:
         start_log(study)
         if identity != stored:
             study.set_user_attr(IDENTITY, identity)
+        if self.metric_name and storage.read_study_attr(study, METRIC) is None:
+            # `set_metric_names` would rename the value's column in `trials_dataframe`.
+            storage.write_study_attr(study, METRIC, self.metric_name)
         study.sampler = make_sampler(self.sampler, self.seed, **self.whale_options)
         return study
 

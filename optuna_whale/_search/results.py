@@ -136,17 +136,3 @@ def judging_metric(validation: Scores, test: Scores) -> str:
     """The metric that trials were scored by, or the first test metric if it is not one of them."""
     (metric,) = validation
     return metric if metric in test else next(iter(test))
-
-
-def baseline_remarks(result: TestResult, metric: str, sign: int) -> list[str]:
-    """Says so if the best baseline wins or ties. `sign` is 1 where a lower score is better."""
-    if not result.baselines:
-        return []
-    name = min(result.baselines, key=lambda name: sign * result.baselines[name][metric])
-    theirs, ours = result.baselines[name][metric], result.test[metric]
-    if sign * theirs > sign * ours:
-        return []
-    outcome = "ties" if theirs == ours else "wins"
-    return [
-        f"The {name} baseline {outcome}: its test {metric} is {theirs:.4g}, against {ours:.4g}."
-    ]

@@ -13,10 +13,11 @@ from optuna.trial import TrialState
 
 from optuna_whale._model.observations import Observations
 from optuna_whale._model.penalties import with_penalties_failed
+from optuna_whale._samplers import storage
 from optuna_whale._samplers.directions import signs
 from optuna_whale._samplers.pod import PodSampler
 from optuna_whale._samplers.space import Space
-from optuna_whale._search.identity import IDENTITY
+from optuna_whale._search.identity import IDENTITY, METRIC
 from optuna_whale._search.wording import TRAINING_LOSS, metric_name
 
 # Other samplers' trials are grouped into generations of this many.
@@ -35,11 +36,14 @@ def _penalties(losses: np.ndarray) -> np.ndarray:
 
 
 def _metric(study: Study, identity: dict[str, Any]) -> str:
+    if named := storage.read_study_attr(study, METRIC) or next(
+        iter(study.metric_names or ()), None
+    ):
+        return named
     if identity.get("search") == "weights":
         return TRAINING_LOSS
-    (named, *_) = study.metric_names or [identity.get("metric", "value")]
     # A study of format 1 does not say which metric its workflow chose.
-    return "score" if named == "None" else named
+    return str(identity.get("metric", "value")).replace("None", "score")
 
 
 class CompletedTrials:

@@ -47,7 +47,7 @@ def test_all_three_forms_train_and_predict_as_keras_does(data, name, shards, mon
             engine.train(data[rows], np.diag(CLASS_WEIGHTS)[data[rows].labels], rate)
     ours, theirs = fused.weights(), stock.weights()
     for weight in network.shapes:
-        assert ours[weight] == pytest.approx(theirs[weight], abs=3e-4), weight
+        assert ours[weight] == pytest.approx(theirs[weight], abs=2e-4), weight
         assert np.abs(ours[weight] - first[weight]).max() > 0.005, weight
     expected = stock.logits(data)
     assert forward(network, theirs, data) == pytest.approx(expected, abs=1e-4)

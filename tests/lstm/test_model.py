@@ -63,7 +63,7 @@ def test_an_ensemble_comes_back_whole_with_keras_and_without(saved, data, tmp_pa
     assert np.array_equal(Classifier.load(tmp_path).probabilities(data), expected)
     stock = keras.saving.load_model(tmp_path / "model.keras")
     found = stock.predict_on_batch(data.scaled(saved.scaler).padded(PADDING))
-    assert found == pytest.approx(expected, abs=1e-4)
+    assert found == pytest.approx(expected, abs=1e-5)
 
 
 def test_a_description_of_other_layers_is_refused(saved, tmp_path):
