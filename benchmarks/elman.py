@@ -151,8 +151,8 @@ class Bench:
 
 
 if __name__ == "__main__":
-    # Growth comes first, since a new process starts with its parent's record of peak memory.
-    given = pages.arguments(__doc__, ["growth", "small", "whole", "published", "forward"])
+    # Run growth alone, since a new process starts with its parent's record of peak memory.
+    given = pages.arguments(__doc__, ["small", "published", "forward"], ["growth", "whole"])
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     for part in given.only:
         getattr(Bench(given.data_dir, given.cache / "elman"), part)()

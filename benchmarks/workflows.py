@@ -79,7 +79,7 @@ def rows_of(name: str, comparison: Comparison) -> list[dict]:
 
 
 if __name__ == "__main__":
-    given = pages.arguments(__doc__, SETS)
+    given = pages.arguments(__doc__, ["weights", "lstm"], on_request=["structure"])
     for part in given.only:
         found = {}
         for name in SETS[part]:
