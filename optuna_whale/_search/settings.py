@@ -50,8 +50,14 @@ class SearchSettings:
 
     def __post_init__(self) -> None:
         check_options(self)
-        if isinstance(self.warm_start, str | os.PathLike):
-            object.__setattr__(self, "warm_start", (self.warm_start,))
+        # scikit-learn's tools turn a `warm_start` off with False.
+        given = self.warm_start or ()
+        folders = (given,) if isinstance(given, str | os.PathLike) else given
+        usable = isinstance(folders, Sequence) and all(
+            isinstance(f, str | os.PathLike) for f in folders
+        )
+        require(usable, "warm_start", given, "an earlier run's folder, or a list of them")
+        object.__setattr__(self, "warm_start", folders)
         require(self.n_jobs != 0, "n_jobs", self.n_jobs, "-1 or a positive integer")
         require(len(self.refine) <= 4, "refine", self.refine, "at most four parameters")
         if self.sampler is not None:
