@@ -18,8 +18,7 @@ _MOST_CHOICES = 32
 class Features:
     """Numbers are centred and magnified by `zoom`; each category gets an indicator.
 
-    So does each branch of a conditional space, which keeps what one branch shows from being taken
-    for true of another. `hints` gives further main effects.
+    `hints` gives further main effects.
     """
 
     def __init__(
@@ -37,28 +36,22 @@ class Features:
             middles[j] = (np.arange(min(grid.levels[j], _MOST_CHOICES)) + 0.5) / grid.levels[j]
         for j in self._crowded:
             middles[j] = np.append(np.unique(seen[np.isfinite(seen[:, j]), j]), np.inf)
-        self._columns = np.repeat(np.arange(len(grid)), [len(each) for each in middles])
-        self._indicator = grid.categorical[self._columns]
+        #: The coordinate that each feature belongs to.
+        self.owners = np.repeat(np.arange(len(grid)), [len(each) for each in middles])
+        self._indicator = grid.categorical[self.owners]
         self._any_indicator = bool(grid.categorical.any())
-        self._half_cell = 0.5 / grid.levels[self._columns]
+        self._half_cell = 0.5 / grid.levels[self.owners]
         self._centre, self._zoom = np.concatenate(middles), zoom
         self._numbers = np.flatnonzero(~self._indicator)
-        unused = np.isnan(seen)
-        # One coordinate stands for each group that is used together.
-        self._branches = list(
-            {unused[:, j].tobytes(): j for j in unused.any(axis=0).nonzero()[0]}.values()
-        )
-        #: The coordinate that each feature belongs to. The branches share one more.
-        self.owners = np.append(self._columns, np.full(len(self._branches), len(grid)))
         self._norm = 1 / np.sqrt(len(grid))
 
     def __call__(self, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The features that distances are measured on, and a basis for main effects."""
         if self._any_indicator:
-            offset = positions[:, self._columns] - self._centre
+            offset = positions[:, self.owners] - self._centre
             chosen = np.abs(offset) < self._half_cell
             for j in self._crowded:
-                (own,) = (self._columns == j).nonzero()
+                (own,) = (self.owners == j).nonzero()
                 chosen[:, own[-1]] = np.isfinite(positions[:, j]) & ~chosen[:, own].any(axis=1)
             features = np.where(self._indicator, np.sqrt(0.5) * chosen, self._zoom * offset)
         else:
@@ -71,6 +64,4 @@ class Features:
         effects = [2 * self._norm * near, 6 * self._norm * numbers**2]
         if self._hints is not None:
             effects.append(self._hints(positions))
-        if self._branches:
-            features = np.column_stack([features, ~np.isnan(positions[:, self._branches])])
         return features, np.concatenate(effects, axis=1)
