@@ -19,9 +19,9 @@ _MOST_FORECAST_VARIANCE = 1.0
 _VALID_LIMITS, _BOUNDARY_ROWS = (0.4, -0.5), 15
 _WIDEST = 1e12
 # Losses above this quantile are compressed. Lower attends more to the best trials, and less to the
-# trends that the others show. One objective gets the knee that explains its losses better; several
-# objectives would each cost two fits, and get one in between.
-_KNEES, _KNEES_OF_SEVERAL = (0.18, 0.75), (0.3,)
+# trends that the others show. Each objective gets the knee that explains its losses better. A front
+# spans much of each objective, so there the low one is higher.
+_KNEES, _KNEES_OF_SEVERAL = (0.18, 0.75), (0.3, 0.75)
 # A knee that leaves the good losses nearly linear, whose noise would otherwise be skewed.
 _NEARLY_LINEAR = 0.75
 # Each constraint costs a surrogate; past this many, only the worst violation is modelled.
