@@ -8,6 +8,8 @@ import time
 
 import optuna
 
+ENDED = ("COMPLETE", "PRUNED")
+
 
 def heed_ctrl_c():
     """A suite started in the background passes on an order to ignore it."""
@@ -41,13 +43,13 @@ def test_the_same_command_finishes_a_search_after_each_kind_of_kill(tmp_path):
         process.send_signal(ending)
         said = process.communicate(timeout=60)[1]
         assert ending == signal.SIGKILL or said.strip().startswith("Interrupted. Run the same")
-    finished = study.get_trials(states=[optuna.trial.TrialState.COMPLETE])
+    finished = [trial for trial in study.trials if trial.state.name in ENDED]
     subprocess.run(command, check=True, capture_output=True)
 
     trials = study.trials
-    complete = [trial for trial in trials if trial.state.name == "COMPLETE"]
-    assert complete[: len(finished)] == finished
-    assert len(complete) == json.loads((tmp_path / "result.json").read_text())["n_trials"] == 6
+    ended = [trial for trial in trials if trial.state.name in ENDED]
+    assert ended[: len(finished)] == finished
+    assert len(ended) == json.loads((tmp_path / "result.json").read_text())["n_trials"] == 6
     for trial in trials:
-        assert trial.state.name in ("COMPLETE", "FAIL")
-        assert any(trial.params.items() <= other.params.items() for other in complete)
+        assert trial.state.name in (*ENDED, "FAIL")
+        assert any(trial.params.items() <= other.params.items() for other in ended)
