@@ -41,7 +41,10 @@ PAIRINGS = {
     "tpe+hyperband": SEEDS,
     "gp+median": 1,
     "gp+hyperband": 1,
+    "gp+none": 2,
 }
+# With a pruner, 30 trainings take GPSampler minutes a run.
+GP_TRAININGS = 10
 
 
 class Bench:
@@ -54,6 +57,8 @@ class Bench:
     ) -> np.ndarray:
         """By (seed, training). `pairing` is a sampler and a pruner, as in "tpe+median"."""
         (sampler, pruner), seeds = pairing.split("+"), seeds or PAIRINGS.get(pairing, SEEDS)
+        if sampler == "gp" and pruner != "none":
+            trainings = GP_TRAININGS
         cache = self.cache if sampler == "ours" or pruner == "whale" else self.peer_cache
 
         def run(seed: int) -> list[float]:
@@ -79,7 +84,8 @@ class Bench:
         return [(self.curves(pairing, p), self.target(p)) for p in problems]
 
     def _wins(self, pairs: list[Pair], *trainings: int) -> str:
-        return " / ".join(shown(win_rate(pairs, n)) for n in trainings)
+        ran = pairs[0][0].shape[1]
+        return " / ".join(shown(win_rate(pairs, n)) if n <= ran else "–" for n in trainings)
 
     def suites(self) -> None:
         every, rows = self.suite(*SUITES), []
@@ -136,7 +142,9 @@ class Bench:
         problems, rows = self.suite(*SUITES)[::2], []
         for pairing in PAIRINGS:
             rows.append({"Sampler and pruner": pairing})
-            rows[-1]["Trainings to match"] = shown(match(self._to_match(pairing, problems)))
+            pairs = self._to_match(pairing, problems)
+            matched, ran = match(pairs), pairs[0][0].shape[1]
+            rows[-1]["Trainings to match"] = shown(matched) if matched <= ran else f"over {ran}"
             for against in ("tpe+median", "tpe+hyperband", "ours+whale"):
                 wins = self._wins(self.pairs(pairing, against, problems), 10, 30)
                 rows[-1][f"Win against {against} at 10 / 30"] = wins
@@ -150,6 +158,7 @@ class Bench:
         labels = {
             "ours+whale": "GSWhaleSampler, WhalePruner",
             "ours+none": "GSWhaleSampler",
+            "gp+none": "GPSampler",
             "gp+hyperband": "GPSampler, HyperbandPruner",
             "tpe+hyperband": "TPESampler, HyperbandPruner",
             "tpe+none": "TPESampler",
@@ -165,7 +174,7 @@ class Bench:
                     else np.median(self.curves(pairing, problem), axis=0)
                 )
                 worth.append(np.minimum((tpe[:, None] > own[:TRAININGS]).sum(axis=0) + 1, 100))
-            axis.plot(np.arange(1, TRAININGS + 1), np.median(worth, axis=0), label=label)
+            axis.plot(np.arange(len(worth[0])) + 1, np.median(worth, axis=0), label=label)
         axis.set(
             xlabel="compute spent, in full trainings",
             ylabel="trials that TPE needs for the same result",
