@@ -117,24 +117,13 @@ class Bench:
         task = partial(search, name, self.data_dir, seed, **changes)
         return pages.cached(path, partial(on_one_core, task))
 
-    def seeds(self, name: str) -> int:
-        """`table` publishes only the runs that a stopped `scores` has finished."""
-        return len(list(self.cache.glob(f"{name}-?-run.json")))
-
     def peer(self, measure: Callable[..., dict], name: str) -> dict:
         path = self.peer_cache / f"{measure.__name__}-{name}.json"
         return pages.cached(path, partial(on_one_core, partial(measure, name, self.data_dir)))
 
     def scores(self) -> None:
-        for seed, name in product(range(SEEDS), SETS):
-            self.run(name, seed)
-        self.table()
-
-    def table(self) -> None:
         runs = pd.DataFrame(
-            {"set": name} | self.run(name, seed)
-            for name in SETS
-            for seed in range(self.seeds(name))
+            {"set": name} | self.run(name, seed) for seed, name in product(range(SEEDS), SETS)
         )
         sets = runs.groupby("set", sort=False)
         table = sets.mean(numeric_only=True)
@@ -217,6 +206,6 @@ class Bench:
 
 if __name__ == "__main__":
     packages = ["lstm", "_data", "_search", "_samplers", "_swarm", "_model"]
-    given = pages.arguments(__doc__, ["scores", "speed", "worth", "memory"], ["table"], packages)
+    given = pages.arguments(__doc__, ["scores", "speed", "worth", "memory"], packages=packages)
     for part in given.only:
         getattr(Bench(given.data_dir, given.cache / "lstm", given.peer_cache), part)()

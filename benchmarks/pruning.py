@@ -159,7 +159,6 @@ class Bench:
             "ours+whale": "GSWhaleSampler, WhalePruner",
             "ours+none": "GSWhaleSampler",
             "gp+none": "GPSampler",
-            "gp+hyperband": "GPSampler, HyperbandPruner",
             "tpe+hyperband": "TPESampler, HyperbandPruner",
             "tpe+none": "TPESampler",
         }
