@@ -257,5 +257,6 @@ def _rows_to_learn_from(rows: Observations) -> tuple[np.ndarray, np.ndarray]:
     if len(complete) > _LATEST_COMPLETE:
         best = complete[rows.losses[complete, 0].argsort(kind="stable")[:_BEST_COMPLETE]]
         complete = np.union1d(best, complete[-_LATEST_COMPLETE:])
-    known = pruned < max(last_refit(len(rows)), complete.max(initial=0))
-    return complete, pruned[known][-_LATEST_PRUNED:]
+    if len(complete):
+        pruned = pruned[pruned < max(last_refit(len(rows)), complete[-1])]
+    return complete, pruned[-_LATEST_PRUNED:]

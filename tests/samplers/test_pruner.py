@@ -205,3 +205,13 @@ def test_any_reports_give_a_decision_and_a_next_trial(outcomes):
             trial.report(loss, step)
             assert trial.should_prune() in (True, False)
         study.tell(trial, value, TrialState.PRUNED if value is None else None)
+
+
+def test_a_pruned_trial_may_follow_any_number_of_failed_curves():
+    for failures in range(6, 14):
+        study = optuna.create_study(sampler=GSWhaleSampler(seed=0))
+        for state in [TrialState.FAIL] * failures + [TrialState.PRUNED] * 2:
+            trial = study.ask()
+            trial.report(trial.suggest_float("x", 0, 1), 0)
+            study.tell(trial, state=state)
+        assert len({trial.params["x"] for trial in study.trials}) == failures + 2
