@@ -112,7 +112,7 @@ def find_days_off(series: Series) -> list[int]:
 
     def spread(days: list[int]) -> float:
         off = means.index.isin(days)
-        return sum(((part - part.mean()) ** 2).sum(axis=None) for part in (means[off], means[~off]))
+        return sum(((part - part.mean()) ** 2).sum().sum() for part in (means[off], means[~off]))
 
     best = min(([(day + k) % 7 for k in range(n)] for n in (1, 2) for day in range(7)), key=spread)
     return best if spread(best) < 0.6 * spread(usual) else usual
