@@ -4,17 +4,16 @@ from __future__ import annotations
 
 import tempfile
 import time
-import warnings
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import optuna
-from threadpoolctl import threadpool_limits
 
 import optuna_whale
 from benchmarks import pages
 from benchmarks.samplers.measures import Pair, match, shown, win_rate, with_interval
+from benchmarks.samplers.studies import run_parts
 from benchmarks.samplers.trainings import CurveProblem, load_curve_problems, search
 
 SAMPLERS = {
@@ -220,9 +219,5 @@ if __name__ == "__main__":
         ["suites", "misleading", "peers", "cost"],
         packages=["_model", "_swarm", "_samplers"],
     )
-    optuna.logging.set_verbosity(optuna.logging.ERROR)
-    warnings.simplefilter("ignore")
     bench = Bench(given.data_dir, given.cache, given.peer_cache)
-    with threadpool_limits(1):
-        for part in given.only:
-            getattr(bench, part)()
+    run_parts(bench, given.only)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import time
-import warnings
 from collections.abc import Callable
 from functools import cache, partial
 from pathlib import Path
@@ -12,12 +11,11 @@ import numpy as np
 import optuna
 from optuna import Study, Trial
 from optuna.trial import FixedTrial
-from threadpoolctl import threadpool_limits
 
 from benchmarks import pages
 from benchmarks.samplers.measures import Pair, match, shown, win_rate, with_interval
 from benchmarks.samplers.problems import Problem, load_problems
-from benchmarks.samplers.studies import Budget, measure
+from benchmarks.samplers.studies import Budget, measure, run_parts
 from optuna_whale import GSWhaleSampler, trial_position
 from optuna_whale._samplers.space import Space
 
@@ -144,9 +142,5 @@ class Bench:
 
 if __name__ == "__main__":
     given = pages.arguments(__doc__, ["trials", "cost"], packages=["_model", "_swarm", "_samplers"])
-    optuna.logging.set_verbosity(optuna.logging.ERROR)
-    warnings.simplefilter("ignore")
     bench = Bench(given.data_dir, given.cache, given.peer_cache)
-    with threadpool_limits(1):
-        for part in given.only:
-            getattr(bench, part)()
+    run_parts(bench, given.only)

@@ -3,19 +3,17 @@
 from __future__ import annotations
 
 import gc
-import warnings
 from functools import partial
 from pathlib import Path
 from unittest import mock
 
 import numpy as np
 import optuna
-from threadpoolctl import threadpool_limits
 
 from benchmarks import pages
 from benchmarks.samplers.measures import Pair, hypervolumes, match, shown, win_rate, with_interval
 from benchmarks.samplers.problems import Problem, load_problems
-from benchmarks.samplers.studies import Budget, Runs, measure
+from benchmarks.samplers.studies import Budget, Runs, measure, run_parts
 from optuna_whale import GSWhaleSampler, WhaleSampler
 from optuna_whale._samplers import pod
 from optuna_whale._swarm.starts import FirstDesign
@@ -230,11 +228,7 @@ if __name__ == "__main__":
         ["default", "awkward", "noise", "regimes", "fronts", "peers", "ablation"],
         packages=["_model", "_swarm", "_samplers"],
     )
-    optuna.logging.set_verbosity(optuna.logging.ERROR)
-    warnings.simplefilter("ignore")
     # The tables are millions of small objects, which the collector would keep walking.
     gc.set_threshold(50_000)
     bench = Bench(given.data_dir, given.cache, given.peer_cache / f"optuna-{optuna.__version__}")
-    with threadpool_limits(1):
-        for part in given.only:
-            getattr(bench, part)()
+    run_parts(bench, given.only)

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import time
+import warnings
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import optuna
 from optuna.trial import TrialState
+from threadpoolctl import threadpool_limits
 
 from benchmarks.samplers.problems import Problem
 from optuna_whale import recommend
@@ -42,6 +44,15 @@ class Runs:
         if self.by_truth:
             return self.values[..., 0]
         return np.minimum.accumulate(self.values[..., 0], axis=1)
+
+
+def run_parts(bench: object, parts: Iterable[str]) -> None:
+    """Calls these methods of a benchmark, quietly and on one thread."""
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    warnings.simplefilter("ignore")
+    with threadpool_limits(1):
+        for part in parts:
+            getattr(bench, part)()
 
 
 def run_study(problem: Problem, factory: SamplerFactory, seed: int, budget: Budget) -> np.ndarray:

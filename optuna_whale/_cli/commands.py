@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
@@ -136,24 +136,27 @@ def _loaded(folder: str, options: dict[str, Any]) -> Any:
     return _estimator(read_json(Path(folder, "model.json"))["workflow"]).load(folder, **options)
 
 
-def _predict(folder: str, data: str, out: str, **options: Any) -> None:
+def _write_table(out: str, data: str, make: Callable[[], pd.DataFrame], rows: str) -> None:
+    """`out` is checked before the work of making the table."""
     target = Path(out).resolve()
     _require_free(target, data)
-    table = _loaded(folder, options).predict_table(data)
+    table = make()
     replace_files(target.parent, {target.name: csv_writer(table)})
-    print(f"Wrote {len(table):,} predictions to {out}.")
+    print(f"Wrote {len(table):,} {rows} to {out}.")
+
+
+def _predict(folder: str, data: str, out: str, **options: Any) -> None:
+    _write_table(out, data, lambda: _loaded(folder, options).predict_table(data), "predictions")
 
 
 def _forecast(folder: str, data: str, out: str | None, **options: Any) -> None:
-    if out is not None:
-        _require_free(Path(out).resolve(), data)
-    table = elman.WhaleElmanRegressor.load(folder, **options).forecast(data)
+    def forecast() -> pd.DataFrame:
+        return elman.WhaleElmanRegressor.load(folder, **options).forecast(data)
+
     if out is None:
-        print(table.to_string(index=False, na_rep=""))
-        return
-    target = Path(out).resolve()
-    replace_files(target.parent, {target.name: csv_writer(table)})
-    print(f"Wrote {len(table):,} forecasts to {out}.")
+        print(forecast().to_string(index=False, na_rep=""))
+    else:
+        _write_table(out, data, forecast, "forecasts")
 
 
 def _refit(folder: str, data: str, out: str, **options: Any) -> None:

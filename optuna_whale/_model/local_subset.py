@@ -39,6 +39,12 @@ def last_refit(rows: int) -> int:
     return rows - (rows - size) % _REFIT_ROWS
 
 
+def thinned(rows: np.ndarray, count: int) -> np.ndarray:
+    """So many of these: all of the first ones, and ever fewer of the rest."""
+    skipped = (np.linspace(0, 1, count) ** 3 * (len(rows) - count)).astype(int)
+    return rows[np.arange(count) + skipped]
+
+
 def choose_subset(observations: Observations, grid: Grid) -> LocalSubset:
     fitted_rows = last_refit(len(observations))
     if fitted_rows <= MOST_ROWS - _REFIT_ROWS:
@@ -54,9 +60,8 @@ def choose_subset(observations: Observations, grid: Grid) -> LocalSubset:
     reach = min(_NEIGHBOURHOOD, fitted_rows)
     close = np.argpartition(distances, reach - 1)[:reach]
     close = close[np.lexsort((close, distances[close]))]
-    # All of the very nearest rows and ever fewer of the rest, so that the view does not collapse.
-    skipped = (np.linspace(0, 1, kept) ** 3 * (reach - kept)).astype(int)
-    nearest = np.sort(close[np.arange(kept) + skipped])
+    # The very nearest rows alone would make the view collapse.
+    nearest = np.sort(thinned(close, kept))
     # Magnify the neighbourhood until it is as wide as uniform points in the whole space are.
     spread = np.sqrt(12 * distances[nearest].mean() / len(grid))
     rows = np.append(nearest, np.arange(fitted_rows, len(observations)))

@@ -12,6 +12,7 @@ from optuna_whale._model.extrapolation import CurveModel
 from optuna_whale._model.features import Features
 from optuna_whale._model.gaussian_process import GaussianProcess, TrainingSet, fit_kernel
 from optuna_whale._model.grid import Grid, clipped
+from optuna_whale._model.local_subset import thinned
 from optuna_whale._model.observations import Observations
 from optuna_whale._model.penalties import with_penalties_failed
 
@@ -53,10 +54,8 @@ class Source:
         if rows.pruned.any():
             rows = CurveModel(rows, grid).with_forecasts(rows)
         ranks = _standing(rows, column)
-        # All of the best rows, and ever fewer of the rest.
         count = min(len(rows), _MOST_ROWS)
-        skipped = (np.linspace(0, 1, count) ** 3 * (len(rows) - count)).astype(int)
-        kept = ranks.argsort(kind="stable")[np.arange(count) + skipped]
+        kept = thinned(ranks.argsort(kind="stable"), count)
         positions, scores = rows.positions[kept], ndtri(_ranks(ranks[kept])) - _UNSEEN
         self.grid, self._features = grid, Features(grid, positions)
         data = TrainingSet(*self._features(positions), scores, np.zeros(count))

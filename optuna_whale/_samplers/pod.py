@@ -148,11 +148,12 @@ class PodSampler(StudyReader, BaseSampler):
                 param_name in plan.space.distributions and _unforeseen(plan, wanted)
             ):
                 plan = self._plan(study, trial, self._read(study, trial), wanted, {})
+        own = Space(wanted)
         if param_name in plan.space.distributions:
             coordinate = plan.position[plan.space.names.index(param_name)]
-        elif math.isnan(coordinate := Space(wanted).encode(plan.hinted)[0]):
+        elif math.isnan(coordinate := own.encode(plan.hinted)[0]):
             coordinate = self._start(study, trial, param_name)
-        return Space(wanted).decode(np.array([coordinate]))[param_name]
+        return own.decode(np.array([coordinate]))[param_name]
 
     def before_trial(self, study: Study, trial: FrozenTrial) -> None:
         # A fully enqueued trial is never sampled, so this is the only chance to label it.

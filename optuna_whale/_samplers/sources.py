@@ -80,6 +80,9 @@ class SourceStudies:
         require(usable, "source_studies", studies, "a list of studies")
         self.first_params: list[dict[str, Any]] = []
         self._seen_from: tuple[Space, set[str], Hints | None] | None = None
+        self._earlier: list[_Earlier] = []
+        if not studies:
+            return
         with one_blas_thread():
             self._earlier = [earlier for study in studies for earlier in _read(study)]
             if self._earlier:
