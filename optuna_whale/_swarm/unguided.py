@@ -17,6 +17,8 @@ from optuna_whale._swarm.settings import Strategy
 # The least step in swarm mode, as a share of the range: its size at the start, from where it falls
 # with the square of `a`, and what a study adds to it, since a trial so near another is wasted.
 _FIRST_FLOOR, _LEAST_FLOOR = 0.1, 0.01
+# Without it, flights would draw the pod onto the leader and then repeat its trial.
+_LEAST_GAP = 1e-6
 _DRAWS_AMONG_FAILURES = 6
 _REMEMBERED = 500
 
@@ -24,7 +26,8 @@ _REMEMBERED = 500
 def _flight_from_leader(
     strategy: Strategy, rng: np.random.Generator, x: np.ndarray, best: np.ndarray
 ) -> np.ndarray:
-    return best + levy_flight(rng, best - x, strategy)
+    gap = np.where(np.abs(best - x) < _LEAST_GAP, _LEAST_GAP, best - x)
+    return best + levy_flight(rng, gap, strategy)
 
 
 def for_few_trials(strategy: Strategy) -> Strategy:

@@ -7,6 +7,7 @@ from optuna_whale._swarm.moves import Move, Pod, levy_steps, swim
 from optuna_whale._swarm.schedules import convergence_factor, open_ended_progress
 from optuna_whale._swarm.settings import make_strategy
 from optuna_whale._swarm.starts import start, tent
+from optuna_whale._swarm.unguided import for_few_trials
 
 
 def test_classic_moves_are_the_published_equations():
@@ -74,3 +75,10 @@ def test_schedules_fall_from_two_to_zero(schedule, a):
 
 def test_progress_starts_over_past_the_budget():
     assert [open_ended_progress(t, 10) for t in (0, 5, 10, 15, 20, 30)] == [0, 0.5] * 3
+
+
+def test_a_flight_from_the_leader_never_lands_on_it():
+    strategy = for_few_trials(make_strategy("gswoa", mode="swarm", population_size=8))
+    best = np.array([0.5, 0.25])
+    moved = strategy.perturbation(np.random.default_rng(0), np.tile(best, (200, 1)), best)
+    assert len(np.unique(np.vstack([moved, best]), axis=0)) == 201
