@@ -17,6 +17,7 @@ import optuna
 import pandas as pd
 from scipy.optimize import differential_evolution
 from scipy.signal import lfilter
+from sktime.transformations.rocket import MiniRocketMultivariateCython
 
 import optuna_whale as whale
 from benchmarks import pages
@@ -120,8 +121,10 @@ def sequences(cases: int, folder: Path) -> Rows:
     yield "its `load`", partial(model.load, folder / "fit"), "`load_model`", load_model
     predict = partial(load_model().predict, X, batch_size=256, verbose=0)
     yield "its `predict_proba`", partial(model.predict_proba, X), "`Model.predict`", predict
-    for name in ("predict", "predict_table"):
-        yield f"its `{name}`", partial(getattr(model, name), X)
+    panel = np.ascontiguousarray(X.transpose(0, 2, 1))
+    by_rocket = partial(MiniRocketMultivariateCython(n_jobs=-1).fit(panel[:200]).transform, panel)
+    yield "its `predict`", partial(model.predict, X), "MiniRocket's transform", by_rocket
+    yield "its `predict_table`", partial(model.predict_table, X)
     yield "its `score`", partial(model.score, X, y)
     yield "its `refit`", partial(model.refit, X, y)
     flags = [file, "--sequence=case", "--trials=2", "--no-baseline"]

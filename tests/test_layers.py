@@ -15,7 +15,7 @@ BELOW = {
     "_samplers": {"_swarm", "_model"},
     "_data": set(),
     "_search": {"_data", "_samplers", "_swarm"},
-    "lstm": {"_search", "_data", "_samplers", "_swarm"},
+    "lstm": {"_search", "_data", "_samplers", "_swarm", "_model"},
     "elman": {"_search", "_data", "_samplers", "_swarm"},
     "visualization": {"_search", "_samplers", "_model"},
     "_cli": {"visualization", "lstm", "elman", "_search", "_data", "__version__"},

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from optuna_whale._data.sequences import Sequences
+from optuna_whale._model.threads import map_in_threads
 from optuna_whale.lstm import _layers as layers
 from optuna_whale.lstm import _packing as packing
 from optuna_whale.lstm._network import Network, Weights
@@ -22,24 +24,25 @@ def in_batches(
     function: Callable[[Sequences], np.ndarray],
     cases: Sequences,
     steps: int = _RECURRENT_BATCH_STEPS,
+    each: Callable[..., Iterable[np.ndarray]] = map,
 ) -> np.ndarray:
-    """A row for each case, from batches of like length."""
+    """A row for each case, from batches of like length, which `each` maps over."""
     # BLAS rounds by a case's place in its batch, so that place must not follow the caller's order.
     ends = cases.values[cases.starts], cases.values[cases.starts + cases.lengths - 1]
     order = np.lexsort([*np.hstack(ends).T, cases.lengths])
     runs = packing.like_lengths(cases.lengths[order], steps)
-    return np.vstack([function(cases[order[run]]) for run in runs])[order.argsort()]
+    return np.vstack([*each(lambda run: function(cases[order[run]]), runs)])[order.argsort()]
 
 
 def forward(network: Network, weights: Weights, cases: Sequences) -> np.ndarray:
     """Each case's logits."""
     recurrent = any(isinstance(layer, layers.LSTM) for layer in network.layers)
     steps = _RECURRENT_BATCH_STEPS if recurrent else _BATCH_STEPS
-    return in_batches(lambda batch: _outputs(network.layers, weights, batch), cases, steps)
+    return in_batches(partial(_outputs, network.layers, weights), cases, steps, map_in_threads)
 
 
 def _outputs(stack: Sequence[layers.Layer], weights: Weights, cases: Sequences) -> np.ndarray:
-    x, lengths, summaries = cases.packed(), cases.lengths, []
+    x, lengths, summaries, by_channel = cases.packed(), cases.lengths, [], None
     for layer in stack:
         own = [weights[name] for name in layer.shapes]
         match layer:
@@ -65,7 +68,9 @@ def _outputs(stack: Sequence[layers.Layer], weights: Weights, cases: Sequences) 
                 summaries.append(_sums(x, lengths) / lengths[:, None].astype(x.dtype))
                 summaries.append(x.take(packing.pools(lengths, lengths.max()), axis=0).max(axis=0))
             case layers.PositiveShares():
-                summaries.append(_positive_shares(layer, x, lengths, *own))
+                # The banks follow one another, and so all read the same steps.
+                by_channel = _by_channel(x, lengths) if by_channel is None else by_channel
+                summaries.append(_positive_shares(layer, by_channel, lengths, *own))
             case layers.ByLength(shortest, longest):
                 factor = np.sqrt(lengths.clip(shortest, longest) / longest, dtype=np.float32)
                 summaries = [np.hstack(summaries) * factor[:, None]]
@@ -81,17 +86,33 @@ def convolved(x: np.ndarray, patches: np.ndarray, kernel: np.ndarray) -> np.ndar
     return taps.reshape(len(patches), -1) @ kernel.reshape(-1, kernel.shape[-1])
 
 
+def _by_channel(x: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """By (channel, time, case), with zeros after a short case."""
+    (owners, steps), shape = packing.places(lengths), (x.shape[1], lengths.max(), len(lengths))
+    table = np.zeros(shape, x.dtype)
+    table[:, steps, owners] = x.T
+    return table
+
+
 def _positive_shares(
     layer: layers.PositiveShares,
-    x: np.ndarray,
+    by_channel: np.ndarray,
     lengths: np.ndarray,
     kernel: np.ndarray,
     bias: np.ndarray,
 ) -> np.ndarray:
-    patches = packing.patches(lengths, layer.width, layer.stride, layer.dilation)
-    positive = convolved(x[:, layer.channels], patches, kernel) > -bias
+    """Time comes before cases, so that each copy, comparison and count runs along long rows."""
+    steps, reach = by_channel.shape[1], layer.dilation * (layer.width // 2)
+    x = np.zeros((len(layer.channels), steps + 2 * reach, len(lengths)), by_channel.dtype)
+    x[:, reach : reach + steps] = by_channel[layer.channels]
+    firsts = range(0, 2 * reach + 1, layer.dilation)
+    taps = np.stack([x[:, first : first + steps : layer.stride] for first in firsts])
+    outputs = taps.reshape(kernel[..., 0].size, -1).T @ kernel.reshape(-1, layer.filters)
+    positive = outputs.reshape(-1, len(lengths), layer.filters) > np.tile(-bias, (len(lengths), 1))
     counts = packing.shortened(lengths, layer.stride)
-    return _sums(positive.astype(np.float32), counts) / counts[:, None].astype(np.float32)
+    positive[np.arange(len(positive))[:, None] >= counts] = False
+    sums = positive.view(np.uint8).sum(axis=0, dtype=np.min_scalar_type(len(positive)))
+    return sums.astype(np.float32) / counts[:, None].astype(np.float32)
 
 
 def _sums(x: np.ndarray, lengths: np.ndarray) -> np.ndarray:

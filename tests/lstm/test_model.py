@@ -8,15 +8,22 @@ from pathlib import Path
 import keras
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.lib.stride_tricks import sliding_window_view
+from threadpoolctl import threadpool_limits
 
 from optuna_whale._data.recordings import Form
 from optuna_whale._data.sequences import Sequences
 from optuna_whale._data.settings import RecordingSettings
+from optuna_whale._model.threads import map_in_threads
 from optuna_whale._search.files import replace_files
 from optuna_whale.lstm import _kernel_path
 from optuna_whale.lstm._calibration import Blend
+from optuna_whale.lstm._forward import forward
+from optuna_whale.lstm._layers import Head, PositiveShares
 from optuna_whale.lstm._model import PADDING, Classifier, Tuned
-from optuna_whale.lstm._network import Trained, convolutional, stacked
+from optuna_whale.lstm._network import Network, Trained, convolutional, stacked
 from optuna_whale.lstm._settings import LSTMSettings
 from optuna_whale.lstm._training import TrainingSet
 
@@ -56,6 +63,30 @@ def saved(model, tmp_path):
 def test_the_order_of_the_cases_does_not_change_even_the_rounding(model, data):
     order = np.random.default_rng(0).permutation(len(data))
     assert np.array_equal(model.probabilities(data[order]), model.probabilities(data)[order])
+
+
+@settings(max_examples=25, derandomize=True, deadline=None)
+@given(st.lists(st.integers(1, 600), min_size=1, max_size=4), st.integers(1, 40), st.integers(1, 3))
+def test_a_bank_gives_each_filters_share_of_positive_steps(lengths, dilation, stride):
+    rng, bank = np.random.default_rng(0), PositiveShares("bank", [1], 3, dilation, stride)
+    cases = [rng.integers(-9, 9, (n, 2)).astype(np.float32) for n in lengths]
+    kernel, bias = rng.integers(-3, 3, (9, 1, 3)).astype(np.float32), np.float32([-0.5, 9.5, 999])
+    weights = dict(zip(bank.shapes, (kernel, bias), strict=True))
+    found = forward(Network(2, [bank, Head()]), weights, Sequences.of_cases(cases))
+    for case, shares in zip(cases, found, strict=True):
+        spans = sliding_window_view(np.pad(case[:, 1], 4 * dilation), 8 * dilation + 1)
+        outputs = spans[::stride, ::dilation] @ kernel[:, 0] + bias
+        assert shares == pytest.approx((outputs > 0).mean(axis=0))
+
+
+def test_threads_change_no_answer_and_keep_the_callers_errstate(model, data):
+    many, found = data[np.tile(np.arange(len(data)), 80)], []
+    for threads in (1, 3):
+        with threadpool_limits(threads):
+            found.append(model.probabilities(many))
+            with np.errstate(divide="raise"), pytest.raises(FloatingPointError):
+                map_in_threads(np.log, np.zeros(4))
+    assert np.array_equal(*found)
 
 
 def test_an_ensemble_comes_back_whole_with_keras_and_without(saved, data, tmp_path):
