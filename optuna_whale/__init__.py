@@ -16,11 +16,11 @@ __all__ = [
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
+    from optuna_whale._compare import compare
     from optuna_whale._samplers.pruner import WhalePruner
     from optuna_whale._samplers.recommend import recommend
     from optuna_whale._samplers.sampler import GSWhaleSampler, WhaleSampler
     from optuna_whale._samplers.space import trial_position
-    from optuna_whale._search.compare import compare
     from optuna_whale._swarm.minimize import minimize
 else:
     __getattr__ = lazy_exports(
@@ -32,7 +32,7 @@ else:
             "recommend": "_samplers.recommend",
             "trial_position": "_samplers.space",
             "minimize": "_swarm.minimize",
-            "compare": "_search.compare",
+            "compare": "_compare",
         },
         extra="workflows",
     )

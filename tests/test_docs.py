@@ -69,7 +69,7 @@ def test_every_option_is_documented():
         "_samplers.pruner",
         "_samplers.recommend",
         "_swarm.minimize",
-        "_search.compare",
+        "_compare",
         "elman._estimator",
     ],
 )

@@ -15,14 +15,13 @@ import pandas as pd
 
 from optuna_whale import elman, lstm, visualization
 from optuna_whale._cli import comparing
-from optuna_whale._cli.dashboard import fit_with_dashboard
+from optuna_whale._cli.fitting import fitted
 from optuna_whale._data.export import csv_writer
 from optuna_whale._data.settings import QUIRKS
 from optuna_whale._search.files import read_json, replace_files
 from optuna_whale._search.folder import RunFolder
 from optuna_whale._search.follow_up import narrow_space
 from optuna_whale._search.pool import tensorflow_environment
-from optuna_whale._search.results import RunResult
 from optuna_whale._search.settings import CompareSettings
 from optuna_whale._search.urls import database_errors, sqlite_url, without_password
 from optuna_whale._search.wording import score_columns, search_summary, verdict
@@ -75,12 +74,14 @@ def _prepared(options: dict[str, Any]) -> dict[str, Any]:
 
 def _search(line: str, workflow: str, data: str, **options: Any) -> None:
     fit, out = _prepared(options), options["out"]
-    RunFolder(out).require_room({}, ["report.html"], [data, *fit.values()])
+    folder = RunFolder(out)
+    folder.require_room({}, ["report.html"], [data, *fit.values()])
     estimator = _estimator(workflow)(**options)
-    estimator._on_begun = lambda size: RunFolder(out).claim(
-        estimator._run, size | {"command": line}
+    result = fitted(
+        estimator, data, fit, lambda size: folder.claim(estimator._run, size | {"command": line})
     )
-    result = RunResult.from_json(fit_with_dashboard(estimator, data, fit).result_)
+    # Nothing is printed until all is written, since the reader of a pipe may leave early.
+    report = visualization.write_report(out, storage=options.get("storage"))
     url = options.get("storage") or sqlite_url(Path(out))
     print(verdict(result))
     if result.test:
@@ -92,7 +93,6 @@ def _search(line: str, workflow: str, data: str, **options: Any) -> None:
     print(search_summary(result))
     if len(result.best_params) <= _MOST_PARAMS_SHOWN:
         print("  " + ", ".join(f"{k}={v:.4g}" for k, v in result.best_params.items()))
-    report = visualization.write_report(out, storage=options.get("storage"))
     if workflow == "elman" and result.test:
         print("To train the same settings on all rows, the test rows too, run:")
         print(f"  {_refit_command(out, data, options)}")

@@ -12,13 +12,13 @@ import optuna
 
 from optuna_whale import elman, lstm
 from optuna_whale._checks import require
-from optuna_whale._cli.dashboard import fit_with_dashboard
+from optuna_whale._cli.fitting import fitted
 from optuna_whale._data.export import csv_writer
 from optuna_whale._search.comparison import Comparison, finite_or_none
 from optuna_whale._search.files import digest, json_writer, read_json, replace_files
 from optuna_whale._search.folder import RunFolder
 from optuna_whale._search.pool import open_pool
-from optuna_whale._search.results import RunResult, judging_metric
+from optuna_whale._search.results import judging_metric
 from optuna_whale._search.settings import WHALE_SAMPLERS, CompareSettings, SearchSettings
 from optuna_whale._search.urls import sqlite_url, without_password
 from optuna_whale._search.wording import TRAINING_LOSS
@@ -76,8 +76,7 @@ def compare_samplers(
         model.set_params(
             baseline=model.baseline and first, verbose=verbose and first and not repeat
         )
-        model._on_begun = lambda size: folder.claim(run_here, pending | size)
-        result = RunResult.from_json(fit_with_dashboard(model, data, fit).result_)
+        result = fitted(model, data, fit, lambda size: folder.claim(run_here, pending | size))
         require(bool(result.test), "test_size", options.get("test_size"), "above 0 in a comparison")
         score = judging_metric(result.validation, result.test)
         trial_metric = (
@@ -91,8 +90,8 @@ def compare_samplers(
     with open_pool(options.get("n_jobs", SearchSettings.n_jobs)):
         comparison = replace(Comparison.of(settings, run, baselines), about=about)
     folder.write({"comparison.json": json_writer(comparison.to_json())}, finishes=True)
-    print(comparison)
-    print(f"See {write_report(out)}.")
+    report = write_report(out)
+    print(comparison, f"See {report}.", sep="\n")
 
 
 def compare_published(data: str, repeats: int | None, options: dict[str, Any]) -> None:
@@ -115,5 +114,5 @@ def compare_published(data: str, repeats: int | None, options: dict[str, Any]) -
         for key, each in (("swarm", comparison.swarm_curves), ("tuning", comparison.tuning_curves))
     }
     folder.write({"published.csv": csv_writer(comparison.runs), "curves.json": json_writer(curves)})
-    print(comparison.table.to_string(float_format="{:.4g}".format))
-    print(f"See {write_report(out)}.")
+    report = write_report(out)
+    print(comparison.table.to_string(float_format="{:.4g}".format), f"See {report}.", sep="\n")

@@ -30,6 +30,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         extra = command if command in ("lstm", "elman") else "all"
         import_from_extra("optuna_whale._cli.commands", extra).run(command, arguments, words)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        # A reader such as `head` has seen enough. Python would fail again in its last flush.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
     except KeyboardInterrupt:
         print("\nInterrupted. Run the same command again to go on.", file=sys.stderr)
         return 130

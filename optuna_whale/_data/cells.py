@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import unicodedata
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -108,9 +108,6 @@ class Cells:
         for i, column in enumerate(self.columns):
             self.columns[i] = column[:count] if leading else column.filter(mask)
         self.rows = self.rows[rows]
-
-    def without_header(self) -> Cells:
-        return replace(self, names=positions(len(self.columns)), headed=False)
 
 
 def positions(count: int) -> list[str]:

@@ -11,8 +11,9 @@ import numpy as np
 import pandas as pd
 
 from optuna_whale._search.pool import Pool
-from optuna_whale._search.results import Coverage, LeadScores, TestResult
+from optuna_whale._search.results import Coverage, LeadScores, TestResult, baseline_name
 from optuna_whale._search.uncertainty import Uncertainty, blocks, uncertainty
+from optuna_whale._search.wording import numbers
 from optuna_whale._warnings import listed
 from optuna_whale.elman._baselines import score_baselines
 from optuna_whale.elman._model import Blueprint, Forecaster
@@ -38,13 +39,11 @@ def defer_baselines(
 
 
 def _over_all_leads(own: Tally, simple: dict[str, Tally], leads: list[int]) -> str:
-    remark = (
-        f"Over leads {leads[0]} to {leads[-1]} the test RMSE is {own.over_all_leads()['rmse']:.4g}"
-    )
-    if not simple:
-        return f"{remark}."
-    best, name = min((tally.over_all_leads()["rmse"], name) for name, tally in simple.items())
-    return f"{remark}, and the best baseline's ({name}) is {best:.4g}."
+    others = {name: tally.over_all_leads()["rmse"] for name, tally in simple.items()}
+    best = min(others, key=others.__getitem__, default="")
+    ours, theirs = numbers([own.over_all_leads()["rmse"], others.get(best)], "rmse")
+    beside = f", and the best baseline's ({baseline_name(best)}) is {theirs}" if others else ""
+    return f"Over leads {leads[0]} to {leads[-1]} the test RMSE is {ours}{beside}."
 
 
 def _uncertainty(own: Tally, simple: dict[str, Tally], times: np.ndarray) -> Uncertainty | None:
@@ -146,7 +145,7 @@ class Final:
         truth, bands = own.rows[:, 1], own.rows[:, 3:]
         if skipped := len(truth) - np.count_nonzero(percentage_weights(truth)):
             remarks.append(
-                f"MAPE leaves out {skipped} test rows under {NEAR_ZERO:.0%} of the mean size."
+                f"MAPE leaves out {skipped:,} test rows under {NEAR_ZERO:.0%} of the mean size."
             )
         if levels := list(self._settings.levels):
             below, inside = (truth[:, None] <= bands).mean(axis=0), own.by_lead()["coverage"]
@@ -157,7 +156,8 @@ class Final:
             table["walk_forward"] = walk = self._walk(self._settings.retrain_every)
             walked = scores(np.where(np.isnan(walk), np.nan, table["actual"]), walk)
             result = replace(result, walk_forward=walked)
-            remarks.append(f"With retraining, the walk-forward RMSE is {walked['rmse']:.4g}.")
+            (shown,) = numbers([walked["rmse"]], "rmse")
+            remarks.append(f"With retraining, the walk-forward RMSE is {shown}.")
         return replace(result, remarks=remarks), table
 
     def _by_series(self, own: Tally, simple: dict[str, Tally]) -> dict[str, Any]:

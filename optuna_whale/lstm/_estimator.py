@@ -295,7 +295,7 @@ class WhaleLSTMClassifier(ClassifierMixin, WorkflowEstimator):
         self.model_, tested = ending.run(winners)
         validation = {objective.metric.name: best.user_attrs["score"]}
         self._note_inputs(X, read.form)
-        remarks = choice_remarks(best, trials, objective.first_trial)
+        remarks = choice_remarks(best, trials, objective.first_trial, objective.metric.name)
         if test_cases is not None:
             remarks += drift_remarks(cases, test_cases, read.settings.features)
         tested = replace(tested, remarks=remarks + tested.remarks)

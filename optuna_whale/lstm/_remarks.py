@@ -9,6 +9,7 @@ import numpy as np
 from optuna.trial import FrozenTrial
 
 from optuna_whale._data.sequences import Sequences
+from optuna_whale._search.wording import numbers
 
 # A channel has drifted if its test mean is this many training deviations from its training mean.
 _DRIFT = 2.0
@@ -26,12 +27,13 @@ def drift_remarks(known: Sequences, test: Sequences, names: Sequence[str] | None
 
 
 def choice_remarks(
-    chosen: FrozenTrial, trials: Sequence[FrozenTrial], first: Mapping[str, Any] | None
+    chosen: FrozenTrial, trials: Sequence[FrozenTrial], first: Mapping[str, Any] | None, metric: str
 ) -> list[str]:
     top = max(trials, key=lambda trial: trial.values[0])
     if chosen.params != first or top.user_attrs["score"] <= chosen.user_attrs["score"]:
         return []
+    (score,) = numbers([top.user_attrs["score"]], metric)
     return [
-        f"Trial {top.number} scored {top.user_attrs['score']:.4g} in validation, but so few cases "
-        "cannot tell that from luck, so the first trial leads."
+        f"Trial {top.number} scored {score} in validation, but with so few cases that may be "
+        "luck, so the first trial leads."
     ]

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import math
 import time
+from collections.abc import Callable
+from importlib.util import find_spec
 
 from optuna import Study
 from optuna.trial import FrozenTrial
-from optuna_dashboard import save_plotly_graph_object
 
 from optuna_whale._checks import require_number
+from optuna_whale._lazy import import_from_extra
 from optuna_whale._samplers.directions import signs
 from optuna_whale.visualization._study_figures import plot_convergence
 
@@ -29,6 +31,7 @@ class DashboardCallback:
 
     def __init__(self, seconds: float = 2.0) -> None:
         require_number("seconds", seconds, 0)
+        self._save = import_from_extra("optuna_dashboard", "dashboard").save_plotly_graph_object
         self._seconds, self._due, self._best = seconds, -math.inf, math.inf
 
     def __call__(self, study: Study, trial: FrozenTrial) -> None:
@@ -42,4 +45,13 @@ class DashboardCallback:
             self._due = time.time() + max(self._seconds, min(pause, 60))
 
     def update(self, study: Study) -> None:
-        save_plotly_graph_object(study, plot_convergence(study), graph_object_id="convergence")
+        self._save(study, plot_convergence(study), graph_object_id="convergence")
+
+
+def with_convergence_figure(search: Callable[[list[DashboardCallback]], Study]) -> Study:
+    """Runs `search` with its callbacks, which draw the figure if optuna-dashboard is installed."""
+    if not find_spec("optuna_dashboard"):
+        return search([])
+    callback = DashboardCallback()
+    callback.update(study := search([callback]))
+    return study

@@ -1,5 +1,8 @@
 import json
+import os
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import optuna
@@ -45,6 +48,19 @@ def test_lstm_says_what_it_read_resumes_and_predicts(run, motion, capsys):
     motion.drop(columns="ay").to_csv("short.csv", index=False)
     assert run("predict a short.csv --out p.csv") == 1
     assert "no column 'ay'" in capsys.readouterr().err
+
+
+def test_a_pipe_that_closes_early_costs_no_file_and_no_error(load, tmp_path):
+    load.to_csv(tmp_path / "load.csv", index=False)
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = "-u -m optuna_whale elman load.csv --target load --trials 1 --quiet --out a"
+    done = subprocess.run(
+        [sys.executable, *command.split()], cwd=tmp_path, stdout=writer, stderr=subprocess.PIPE
+    )
+    os.close(writer)
+    assert (done.returncode, done.stderr) == (141, b"")
+    assert (tmp_path / "a/report.html").exists()
 
 
 def test_the_vowels_demo_runs(run):

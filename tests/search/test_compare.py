@@ -3,6 +3,7 @@ import json
 import numpy as np
 import optuna
 import pytest
+from optuna_dashboard._custom_plot_data import get_plotly_graph_objects
 
 from optuna_whale import compare
 from optuna_whale._search.comparison import Comparison, trials_to_match
@@ -32,6 +33,13 @@ def test_samplers_get_equal_budgets_in_one_database_and_resume(tmp_path):
     assert str(
         Comparison.from_json(json.loads(json.dumps(second.to_json(), allow_nan=False)))
     ) == str(second)
+
+
+def test_stored_studies_get_the_dashboards_figure(tmp_path):
+    compare(hill, n_trials=3, samplers=["whale", "tpe"], repeats=1, out=tmp_path)
+    storage = optuna.storages.RDBStorage(sqlite_url(tmp_path))
+    figures = [get_plotly_graph_objects(s.system_attrs) for s in storage.get_all_studies()]
+    assert [len(json.loads(each["convergence"])["data"][0]["x"]) for each in figures] == [3, 3]
 
 
 def test_a_real_difference_is_told_from_noise():

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import os
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import optuna
@@ -19,6 +20,7 @@ from optuna_whale._search.pool import open_pool
 from optuna_whale._search.runner import run_search
 from optuna_whale._search.settings import CompareSettings, SearchSettings
 from optuna_whale._search.urls import database_errors, sqlite_url
+from optuna_whale.visualization._dashboard import with_convergence_figure
 
 
 def compare(
@@ -93,7 +95,13 @@ def compare(
             hint,
             make_pruner(own) if own else pruner,
         )
-        study = run_search(plan, objective, n_trials, workers=n_jobs)
+
+        def search(callbacks: Sequence[Callable[..., object]]) -> optuna.Study:
+            return run_search(
+                replace(plan, callbacks=callbacks), objective, n_trials, workers=n_jobs
+            )
+
+        study = with_convergence_figure(search) if storage else search(())
         return study, n_trials, math.nan if test is None else test(study)
 
     with database_errors(storage), open_pool(n_jobs):
