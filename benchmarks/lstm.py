@@ -25,6 +25,8 @@ SEEDS = 3
 SETS = (*lstm_sets.DESIGNED_ON, *lstm_sets.HELD_OUT)
 # Sets with enough validation cases to tell trials apart.
 LARGE = ("PLAID", "smartwatch")
+# The stock search needs cases of one length.
+TIMED = ("ArrowHead", "ItalyPowerDemand")
 # The ensemble and the kernel path would hide what the search finds.
 ONE_NETWORK = {"baseline": False, "ensemble": 1, "kernel_path": False}
 SEARCHES = {
@@ -44,6 +46,10 @@ def on_one_core(task: Callable[[], dict]) -> dict:
 def _with_cost(task: Callable[[], dict]) -> dict:
     found, usage = task(), resource.getrusage(resource.RUSAGE_SELF)
     return {"seconds": time.process_time(), "MiB": usage.ru_maxrss / 1024} | found
+
+
+def over_seeds(measure: Callable[[int], dict]) -> pd.DataFrame:
+    return pd.DataFrame(map(measure, range(SEEDS)))
 
 
 def calibration_error(probabilities: np.ndarray, right: np.ndarray) -> float:
@@ -87,16 +93,16 @@ def search(name: str, data_dir: Path, seed: int, **changes) -> dict:
     }
 
 
-def hydra(name: str, data_dir: Path) -> dict:
-    train, test = lstm_sets.read(name, data_dir)
-    predicted = lstm_sets.multirocket_hydra(train, test, 0)
+def hydra(name: str, data_dir: Path, seed: int) -> dict:
+    train, test = lstm_sets.read(name, data_dir, seed)
+    predicted = lstm_sets.multirocket_hydra(train, test, seed)
     return {"accuracy": float(np.mean(predicted == test.labels.astype(str)))}
 
 
-def stock_search(name: str, data_dir: Path) -> dict:
+def stock_search(name: str, data_dir: Path, seed: int) -> dict:
     from benchmarks import plain_keras
 
-    return {"accuracy": plain_keras.search(*lstm_sets.read(name, data_dir))}
+    return {"accuracy": plain_keras.search(*lstm_sets.read(name, data_dir, seed), seed)}
 
 
 def uneven(longest: int, **options) -> dict:
@@ -117,9 +123,9 @@ class Bench:
         task = partial(search, name, self.data_dir, seed, **changes)
         return pages.cached(path, partial(on_one_core, task))
 
-    def peer(self, measure: Callable[..., dict], name: str) -> dict:
-        path = self.peer_cache / f"{measure.__name__}-{name}.json"
-        return pages.cached(path, partial(on_one_core, partial(measure, name, self.data_dir)))
+    def peer(self, measure: Callable[..., dict], name: str, seed: int) -> dict:
+        path = self.peer_cache / f"{measure.__name__}-{name}-{seed}.json"
+        return pages.cached(path, partial(on_one_core, partial(measure, name, self.data_dir, seed)))
 
     def scores(self) -> None:
         runs = pd.DataFrame(
@@ -127,7 +133,8 @@ class Bench:
         )
         sets = runs.groupby("set", sort=False)
         table = sets.mean(numeric_only=True)
-        table["hydra"] = [self.peer(hydra, name)["accuracy"] for name in SETS]
+        peers = pd.DataFrame(over_seeds(partial(self.peer, hydra, name)).mean() for name in SETS)
+        table[["hydra", "hydra's seconds"]] = peers[["accuracy", "seconds"]].to_numpy()
         columns = {
             "ours": "Ours",
             "hydra": "MultiRocket-Hydra",
@@ -151,11 +158,11 @@ class Bench:
                     "Set": name + "\\*" * (name in lstm_sets.HELD_OUT),
                     "Train / test": about["cases"].get(name, ""),
                     "Steps": about["steps"].get(name, ""),
-                    "Seeds": sets.size().get(name, ""),
                     **{title: f"{row[key]:.3f}" for key, title in columns.items()},
                     "Calibration error": f"{row['calibrated']:.3f}",
                     "Networks, uncalibrated": f"{row['uncalibrated']:.3f}",
                     "CPU seconds": f"{row['seconds']:.0f}",
+                    "Hydra's": format(row["hydra's seconds"], ".0f"),
                 }
                 for name, row in [*table.iterrows(), *means.items()]
             ),
@@ -163,9 +170,9 @@ class Bench:
 
     def speed(self) -> None:
         rows = []
-        for name in ["ArrowHead"]:
-            stock = self.peer(stock_search, name)
-            ours = self.run(name, 0, baseline=False)
+        for name in TIMED:
+            stock = over_seeds(partial(self.peer, stock_search, name)).mean()
+            ours = over_seeds(partial(self.run, name, baseline=False)).mean(numeric_only=True)
             rows.append(
                 {
                     "Set": name,
@@ -180,14 +187,14 @@ class Bench:
         rows = []
         for name in LARGE:
             for label, options in SEARCHES.items():
-                found = self.run(name, 0, **ONE_NETWORK, **options)
+                found = over_seeds(partial(self.run, name, **ONE_NETWORK, **options))
                 rows.append(
                     {
                         "Set": name * (not len(rows) % len(SEARCHES)),
                         "Search": label,
-                        "Validation": f"{found['validation']:.3f}",
-                        "Test": f"{found['ours']:.3f}",
-                        "CPU seconds": f"{found['seconds']:.0f}",
+                        "Validation": f"{found['validation'].mean():.3f}",
+                        "Test": f"{found['ours'].mean():.3f} ± {found['ours'].std():.3f}",
+                        "CPU seconds": f"{found['seconds'].mean():.0f}",
                     }
                 )
         pages.publish("lstm-worth", rows)

@@ -90,24 +90,26 @@ def train(
     return lambda cases: model.predict_on_batch(array(cases))
 
 
-def search(cases: Sequences, test: Sequences) -> float:
+def search(cases: Sequences, test: Sequences, seed: int) -> float:
     """Returns the final model's test accuracy."""
-    objective, held_out = LSTMObjective(Recordings(cases, RecordingSettings(), Form())), {}
-    truth = objective.held_out_labels
+    objective = LSTMObjective(Recordings(cases, RecordingSettings(), Form()), seed=seed)
+    truth, held_out = objective.held_out_labels, {}
 
     def score(trial: optuna.Trial) -> float:
         params = objective.suggest(trial)
-        folds = [train(objective, params, part, 0)(held) for part, held in objective.training_sets]
+        folds = [
+            train(objective, params, part, seed)(held) for part, held in objective.training_sets
+        ]
         held_out[trial.number] = np.vstack(folds)
         return objective.metric(truth, held_out[trial.number])
 
-    study = optuna.create_study(direction="maximize", sampler=optuna.samplers.TPESampler(seed=0))
+    study = optuna.create_study(direction="maximize", sampler=optuna.samplers.TPESampler(seed=seed))
     study.enqueue_trial(objective.first_trial)
     study.optimize(score, objective.recipe.search["n_trials"])
     whole = TrainingSet.of(objective.cases, len(objective.classes), objective.settings)
-    test, seeds = test.scaled(whole.scaler), range(objective.recipe.ensemble)
+    test, seeds = test.scaled(whole.scaler), range(seed, seed + objective.recipe.ensemble)
     vote = np.mean([train(objective, study.best_params, whole, s)(test) for s in seeds], axis=0)
-    path = KernelPath(whole, 0)
+    path = KernelPath(whole, seed)
     scores = path.held_out_scores(objective.splits)
     blend = Blend.fit(truth, held_out[study.best_trial.number], scores)
     predicted = blend.probabilities(vote, forward(*path.fitted(), test)).argmax(axis=1)
