@@ -13,7 +13,7 @@ __all__ = [
     "recommend",
     "trial_position",
 ]
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 if TYPE_CHECKING:
     from optuna_whale._compare import compare
