@@ -35,5 +35,5 @@ def choice_remarks(
     (score,) = numbers([top.user_attrs["score"]], metric)
     return [
         f"Trial {top.number} scored {score} in validation, but with so few cases that may be "
-        "luck, so the first trial leads."
+        "luck, so the first trial is kept."
     ]
