@@ -63,9 +63,52 @@ def test_help_loads_only_the_standard_library():
     assert not modules & {"numpy", "optuna"}
 
 
-def test_a_missing_extra_is_named():
-    script = (
-        "import sys; sys.modules['numba'] = None; from optuna_whale.elman import ElmanObjective"
+def run_without(modules, code, folder=None):
+    script = f"import sys\nsys.modules.update(dict.fromkeys({modules.split()}))\n{code}"
+    return subprocess.run(
+        [sys.executable, "-c", script], capture_output=True, text=True, cwd=folder
     )
-    failed = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+
+
+def test_a_missing_extra_is_named():
+    failed = run_without("numba", "from optuna_whale.elman import ElmanObjective")
     assert "needs the 'elman' extra" in failed.stderr
+
+
+STUDY = """
+import optuna, optuna_whale as whale
+objective = lambda trial: trial.suggest_float("x", 0, 1) + trial.suggest_int("n", 0, 9)
+study = optuna.create_study(sampler=whale.GSWhaleSampler(), pruner=whale.WhalePruner())
+study.optimize(objective, 12)
+"""
+COMMAND = "from optuna_whale._cli.main import main; sys.exit(main('{} --trials 1 --out a'.split()))"
+OF_WORKFLOWS = "chardet filelock joblib pandas pyarrow python_calamine sklearn"
+OF_LSTM, OF_ELMAN = "h5py keras sktime tensorflow", "holidays numba"
+# What each extra leaves uninstalled, and what must work all the same.
+EXTRAS = {
+    "none": (
+        f"{OF_WORKFLOWS} {OF_LSTM} {OF_ELMAN} optuna_dashboard plotly",
+        STUDY
+        + "whale.recommend(study), whale.GSWhaleSampler(source_studies=[study]), whale.minimize",
+    ),
+    "dashboard": (
+        f"{OF_WORKFLOWS} {OF_LSTM} {OF_ELMAN}",
+        STUDY + "from optuna_whale import visualization as v\n"
+        "v.DashboardCallback().update(study), v.diagnose(study), v.plot_paths(study)",
+    ),
+    "workflows": (
+        f"{OF_LSTM} {OF_ELMAN} optuna_dashboard",
+        STUDY + "whale.compare(objective, n_trials=2, repeats=1, out='a')",
+    ),
+    "elman": (f"{OF_LSTM} optuna_dashboard", COMMAND.format("elman demo:load --target load")),
+    "lstm": (
+        f"{OF_ELMAN} optuna_dashboard",
+        COMMAND.format("lstm demo:vowels --set epochs=1 --ensemble 1 --no-baseline"),
+    ),
+}
+
+
+@pytest.mark.parametrize("extra", EXTRAS)
+def test_each_extra_works_without_the_others(extra, tmp_path):
+    done = run_without(*EXTRAS[extra], tmp_path)
+    assert done.returncode == 0, done.stderr

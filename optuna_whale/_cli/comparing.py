@@ -17,11 +17,11 @@ from optuna_whale._data.export import csv_writer
 from optuna_whale._search.comparison import Comparison, finite_or_none
 from optuna_whale._search.files import digest, json_writer, read_json, replace_files
 from optuna_whale._search.folder import RunFolder
+from optuna_whale._search.metrics import TRAINING_LOSS
 from optuna_whale._search.pool import open_pool
 from optuna_whale._search.results import judging_metric
 from optuna_whale._search.settings import WHALE_SAMPLERS, CompareSettings, SearchSettings
 from optuna_whale._search.urls import sqlite_url, without_password
-from optuna_whale._search.wording import TRAINING_LOSS
 from optuna_whale.visualization import write_report
 
 

@@ -17,9 +17,9 @@ from scipy import stats
 
 from optuna_whale._checks import require
 from optuna_whale._samplers.directions import signs
+from optuna_whale._search.metrics import TRAINING_LOSS, metric_name, numbers, with_deviations
 from optuna_whale._search.results import baseline_name
 from optuna_whale._search.settings import CompareSettings
-from optuna_whale._search.wording import TRAINING_LOSS, metric_name, numbers, with_deviations
 from optuna_whale._search.worker import uses_budget
 
 _SIGNIFICANCE = 0.05

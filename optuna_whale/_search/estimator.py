@@ -19,11 +19,11 @@ from optuna_whale._data.settings import PER_FILE, TableSettings
 from optuna_whale._data.time_columns import FORMAT_1, Conventions
 from optuna_whale._options import fill_unset, settings_from
 from optuna_whale._samplers.recommend import despite_noise
+from optuna_whale._search.attributes import IDENTITY
 from optuna_whale._search.database import stored_studies
 from optuna_whale._search.files import Writer, json_writer, replace_files
 from optuna_whale._search.folder import RunFolder
 from optuna_whale._search.follow_up import ranked
-from optuna_whale._search.identity import IDENTITY
 from optuna_whale._search.objective import WorkflowObjective
 from optuna_whale._search.plan import StudyPlan, make_pruner
 from optuna_whale._search.results import RunResult, SearchResult

@@ -16,9 +16,9 @@ import optuna
 from filelock import FileLock
 
 from optuna_whale._search import format_1
+from optuna_whale._search.attributes import IDENTITY
 from optuna_whale._search.database import reading_url, stored_studies, table_names
 from optuna_whale._search.files import Writer, digest, json_writer, read_json, replace_files
-from optuna_whale._search.identity import IDENTITY
 from optuna_whale._search.urls import database_errors
 
 MANIFEST = "whale-run.json"

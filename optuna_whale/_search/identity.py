@@ -17,8 +17,6 @@ import numpy as np
 
 from optuna_whale._search.ranges import Range
 
-IDENTITY = "whale:identity"
-METRIC = "whale:metric"
 METRIC_SCORES = "the metric's fingerprint"
 OBJECTIVE_CODE = "the fingerprint of the objective's code"
 _BLOCK_ROWS = 2**16

@@ -15,9 +15,9 @@ from optuna_whale._samplers import storage
 from optuna_whale._samplers.pruner import WhalePruner
 from optuna_whale._samplers.sampler import GSWhaleSampler, WhaleSampler
 from optuna_whale._search import format_1
+from optuna_whale._search.attributes import IDENTITY, METRIC
 from optuna_whale._search.database import disconnect, open_storage, start_log
 from optuna_whale._search.files import FORMAT_VERSION, require_known_format
-from optuna_whale._search.identity import IDENTITY, METRIC
 
 
 def make_sampler(name: str, seed: int, **whale_options: Any) -> BaseSampler:

@@ -3,48 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping
 
+from optuna_whale._search.metrics import SHARES, metric_name, numbers
 from optuna_whale._search.results import RunResult, Scores, baseline_name, judging_metric
 from optuna_whale._search.uncertainty import LEVEL, wilson_interval
 
-_NAMES = {"macro_f1": "macro F1", "r2": "R²", "scaled_rmse": "scaled RMSE"}
-_INITIALS = ("rmse", "mse", "mae", "mape")
-# Scores between 0 and 1, which are shown in percent.
-_SHARES = ("accuracy", "macro_f1", "precision", "recall", "f1", "coverage", "balanced_accuracy")
 _IN_TARGET_UNITS = ("rmse", "mae")
-_DIGITS = 4
-#: What the trials of a search over weights are scored by.
-TRAINING_LOSS = "training loss"
-
-
-def metric_name(metric: str) -> str:
-    return metric.upper() if metric in _INITIALS else _NAMES.get(metric, metric.replace("_", " "))
-
-
-def _form(values: Sequence[float], metric: str) -> str:
-    if metric in _SHARES:
-        return "{:.1%}"
-    if metric in ("mape", "r2"):
-        return "{:,.1f}%" if metric == "mape" else "{:.3f}"
-    sizes = [abs(value) for value in values if math.isfinite(value) and value]
-    # One tiny value must not give a column of large ones ten decimals.
-    size = max(min(sizes, default=1), max(sizes, default=1) / 100)
-    decimals = max(_DIGITS - 1 - math.floor(math.log10(size)), 0)
-    return f"{{:,.{decimals}f}}" if 1e-5 < size < 1e12 else f"{{:.{_DIGITS - 1}e}}"
-
-
-def numbers(values: Iterable[float | None], metric: str = "") -> list[str]:
-    """All with the same decimals, which give the smallest score four digits."""
-    given = [math.nan if value is None else value for value in values]
-    form = _form(given, metric)
-    return [form.format(value) if math.isfinite(value) else "–" for value in given]
-
-
-def with_deviations(means: Sequence[float], deviations: Iterable[float], metric: str) -> list[str]:
-    form = _form(means, metric)
-    pairs = zip(numbers(means, metric), deviations, strict=True)
-    return [f"{mean} ± {form.format(spread)}" if spread > 0 else mean for mean, spread in pairs]
 
 
 def score_columns(rows: Mapping[str, Scores], target: str | None = None) -> dict[str, list[str]]:
@@ -63,7 +28,7 @@ def verdict(result: RunResult) -> str:
         return f"{_task(result)} No data was held out, so it has no test score."
     metric, sure = judging_metric(result.validation, result.test), result.uncertainty
     metric = sure["metric"] if sure else metric
-    sign, score = -1 if metric in _SHARES else 1, result.test[metric]
+    sign, score = -1 if metric in SHARES else 1, result.test[metric]
     low, high = _interval(result, metric)
     by_score = min(result.baselines, key=lambda n: sign * result.baselines[n][metric], default=None)
     name = (sure and sure["baseline"]) or by_score
@@ -107,7 +72,7 @@ def _interval(result: RunResult, metric: str) -> tuple[float, float]:
     if metric == "accuracy":
         least, most = wilson_interval(result.test[metric], result.split["test"])
         low, high = min(least, low), max(most, high)
-    return max(low, 0), min(high, 1) if metric in _SHARES else high
+    return max(low, 0), min(high, 1) if metric in SHARES else high
 
 
 def search_summary(result: RunResult) -> str:

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from optuna_whale._search.metrics import numbers
 from optuna_whale._search.pool import Pool
 from optuna_whale._search.results import Coverage, LeadScores, TestResult, baseline_name
 from optuna_whale._search.uncertainty import Uncertainty, blocks, uncertainty
-from optuna_whale._search.wording import numbers
 from optuna_whale._warnings import listed
 from optuna_whale.elman._baselines import score_baselines
 from optuna_whale.elman._model import Blueprint, Forecaster

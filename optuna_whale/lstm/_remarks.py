@@ -9,7 +9,7 @@ import numpy as np
 from optuna.trial import FrozenTrial
 
 from optuna_whale._data.sequences import Sequences
-from optuna_whale._search.wording import numbers
+from optuna_whale._search.metrics import numbers
 
 # A channel has drifted if its test mean is this many training deviations from its training mean.
 _DRIFT = 2.0

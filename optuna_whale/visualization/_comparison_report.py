@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from optuna_whale._search.comparison import Comparison
-from optuna_whale._search.wording import metric_name, numbers, with_deviations
+from optuna_whale._search.metrics import metric_name, numbers, with_deviations
 from optuna_whale.visualization import _page as page
 from optuna_whale.visualization._comparison_figures import plot_comparison, plot_curves
 from optuna_whale.visualization._style import COLOURS

@@ -17,8 +17,8 @@ from optuna_whale._samplers import storage
 from optuna_whale._samplers.directions import signs
 from optuna_whale._samplers.pod import PodSampler
 from optuna_whale._samplers.space import Space
-from optuna_whale._search.identity import IDENTITY, METRIC
-from optuna_whale._search.wording import TRAINING_LOSS, metric_name
+from optuna_whale._search.attributes import IDENTITY, METRIC
+from optuna_whale._search.metrics import TRAINING_LOSS, metric_name
 
 # Other samplers' trials are grouped into generations of this many.
 _USUAL_POD = 8

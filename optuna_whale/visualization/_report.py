@@ -13,9 +13,10 @@ import pandas as pd
 from optuna_whale._search.comparison import Comparison
 from optuna_whale._search.files import read_json
 from optuna_whale._search.folder import RunFolder
+from optuna_whale._search.metrics import numbers
 from optuna_whale._search.results import RunResult
 from optuna_whale._search.urls import database_errors
-from optuna_whale._search.wording import numbers, search_summary, verdict
+from optuna_whale._search.wording import search_summary, verdict
 from optuna_whale._search.worker import uses_budget
 from optuna_whale.visualization import _page as page
 from optuna_whale.visualization import _score_tables as tables

@@ -6,8 +6,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from optuna_whale._search.metrics import metric_name, numbers
 from optuna_whale._search.results import Confusion, RunResult, baseline_name
-from optuna_whale._search.wording import metric_name, numbers, score_columns
+from optuna_whale._search.wording import score_columns
 from optuna_whale.visualization import _page as page
 
 _BASELINES = {

@@ -13,8 +13,9 @@ from hypothesis import strategies as st
 
 from optuna_whale._cli.commands import _command_line
 from optuna_whale._cli.main import main
+from optuna_whale._search.metrics import numbers
 from optuna_whale._search.results import RunResult
-from optuna_whale._search.wording import numbers, verdict
+from optuna_whale._search.wording import verdict
 from optuna_whale.visualization import write_report
 from optuna_whale.visualization._forecast_figures import plot_forecast
 
