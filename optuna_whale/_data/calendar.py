@@ -70,6 +70,8 @@ class Calendar:
         name = step_name(steps * self.step, True)
         if name.endswith(("day", "days")) and self.step < DAY:
             return f"{steps * self.step / HOUR:g} hours"
+        if unit := {7 * DAY: "week", 3 * MONTH: "quarter", 12 * MONTH: "year"}.get(self.step):
+            return f"{steps} {unit}{'s' * (steps != 1)}"
         return name.replace("day", "working day") if self.days_in_week < 7 else name
 
     def is_off_day(self, times: Times) -> np.ndarray:

@@ -10,7 +10,7 @@ from scipy.linalg import solve
 from scipy.special import stdtrit
 
 from optuna_whale.elman._features import Features, raised
-from optuna_whale.elman._linear import LinearPath, fit_robust, moments, sizes
+from optuna_whale.elman._linear import LinearPath, fit_ridge, moments, sizes
 from optuna_whale.elman._pipeline import Choices, make_features, sampled, units_of
 from optuna_whale.elman._profile_features import ProfileFeatures, input_groups
 from optuna_whale.elman._scores import fitness
@@ -28,6 +28,9 @@ _MOST_FEATURES = 300
 _MOST_COLUMNS = 48
 # The root is better more often than validation rows show, so it wins within this share of error.
 _ROOT_FAVOUR = 0.05
+# The root and Huber's loss both pull forecasts from the mean towards the median, which for rare
+# sales is zero. They are given up if they miss this share of the training rows' total.
+_MOST_BIAS = 0.15
 
 
 def likeliest_columns(spec: FeatureSpec, train: Stack) -> list[str]:
@@ -64,7 +67,7 @@ class _Folds:
         steps = sampled(features, train, lead, _TRIED_STEPS)
         x, base, scale = features.of_target(steps, lead)
         y = (features.target[steps] - base) / scale
-        weights = fit_robust(x, y, np.ones(len(y)), lead, x.shape[1])[1]
+        weights = fit_ridge(x, y, np.ones(len(y)), lead, x.shape[1], huber=True)[1]
         parts = [x, *(features.of_input(group, steps, lead) for group in groups)]
         ends = np.cumsum([part.shape[1] for part in parts])
         self.own, *self.places = np.split(np.arange(ends[-1]), ends[:-1])
@@ -118,31 +121,37 @@ def proven_inputs(features: ProfileFeatures, train: np.ndarray) -> list[list[str
     return [groups[i] for i in sorted(chosen)]
 
 
-def _outcomes(
-    features: Features, train: np.ndarray, held: np.ndarray, leads: list[int], limit: float
-) -> list[np.ndarray]:
-    """For each lead, rows of the held targets, the linear path's forecasts and the simple ones."""
-    steps = [sampled(features, train, lead, _TRIED_STEPS) for lead in leads]
-    path, size, found = LinearPath.fit(features, steps, leads, limit), relative_sizes(features), []
-    for place, lead in enumerate(leads):
-        own = sampled(features, held, lead, _TRIED_STEPS)
-        x, base, scale = features.linear(own, lead)
-        forecast = base + scale * (path.apply(x, place) + path.offset[place])
-        forecast = raised(np.maximum(forecast, features.floor(own, lead)), 1 / features.power)
-        values = [features.stack.target[own], forecast, *features.simple(own, lead).T]
-        found.append(np.array(values) / size[own])
-    return found
-
-
 class _Tryout:
     """The linear path at a few leads, fitted on the training steps and run on the later ones."""
 
-    def __init__(self, features: Features, train: np.ndarray, settings: ElmanSettings) -> None:
+    def __init__(
+        self, features: Features, train: np.ndarray, choices: Choices, settings: ElmanSettings
+    ) -> None:
         self._features, self._train, self._limit = features, train, settings.outlier_limit
-        self._leads = features.spec.some_leads(_TRIED_LEADS)
-        self._outcomes = _outcomes(features, train, ~train, self._leads, self._limit)
+        self.choices, self._leads = choices, features.spec.some_leads(_TRIED_LEADS)
+        self._outcomes = self._run(train, ~train, self._leads)
         errors = [fitness(settings.metric, *outcome[:2]) for outcome in self._outcomes]
         self.error = np.log(np.array(errors) + 1e-300).mean()
+
+    def _run(self, train: np.ndarray, held: np.ndarray, leads: list[int]) -> list[np.ndarray]:
+        """For each lead, rows of the held targets, the path's forecasts and the simple ones."""
+        features, found = self._features, []
+        steps = [sampled(features, train, lead, _TRIED_STEPS) for lead in leads]
+        path = LinearPath.fit(features, steps, leads, self._limit, self.choices.huber)
+        size = relative_sizes(features)
+        for place, lead in enumerate(leads):
+            own = sampled(features, held, lead, _TRIED_STEPS)
+            x, base, scale = features.linear(own, lead)
+            forecast = base + scale * (path.apply(x, place) + path.offset[place])
+            forecast = raised(np.maximum(forecast, features.floor(own, lead)), 1 / features.power)
+            values = [features.stack.target[own], forecast, *features.simple(own, lead).T]
+            found.append(np.array(values) / size[own])
+        return found
+
+    def is_biased(self) -> bool:
+        """Judged on the training steps themselves, where a drift cannot be the cause."""
+        ((truth, forecast, *_),) = self._run(self._train, self._train, self._leads[-1:])
+        return abs((truth - forecast).sum()) > _MOST_BIAS * np.abs(truth).sum()
 
     def _earlier_outcomes(self, lead: int) -> list[np.ndarray]:
         """Of the later training steps, each forecast by a fit to those before."""
@@ -150,7 +159,7 @@ class _Tryout:
         every, found = self._features.timeline.steps, []
         for first, end in pairwise(steps[[len(steps) // 3, 2 * len(steps) // 3, -1]]):
             before, held = self._train & (every < first), (every >= first) & (every < end)
-            found += _outcomes(self._features, before, held & self._train, [lead], self._limit)
+            found += self._run(before, held & self._train, [lead])
         return found
 
     def fallback(self, leads: list[int]) -> list[list[float]]:
@@ -193,19 +202,23 @@ def choose(spec: FeatureSpec, stack: Stack, train: np.ndarray, settings: ElmanSe
     plain = Choices(1.0, [], 0)
     if spec.kind == "published":
         return plain
-    tried: list[tuple[_Tryout, Choices]] = []
     ends = np.bincount(stack.owner, train).astype(int)
-    # Counts and loads often vary with their level, and then their root is easier.
-    for power in (1.0,) if np.nanmin(stack.target) < 0 else (0.5, 1.0):
-        choices = replace(plain, power=power)
+    tried: list[_Tryout] = []
+
+    def tryout(power: float, huber: bool = True) -> _Tryout:
+        choices = replace(plain, power=power, huber=huber)
         features = make_features(spec, stack, choices, units_of(spec, stack.series, ends, power))
         if isinstance(features, ProfileFeatures):
-            features.inputs = tried[0][1].inputs if tried else proven_inputs(features, train)
+            features.inputs = tried[0].choices.inputs if tried else proven_inputs(features, train)
             choices = replace(choices, inputs=features.inputs)
-        tried.append((_Tryout(features, train, settings), choices))
-    tryout, choices = min(
-        tried, key=lambda each: each[0].error - _ROOT_FAVOUR * (each[1].power < 1)
-    )
+        tried.append(_Tryout(features, train, choices, settings))
+        return tried[-1]
+
+    # Counts and loads often vary with their level, and then their root is easier.
+    powers = (1.0,) if np.nanmin(stack.target) < 0 else (0.5, 1.0)
+    best = min(map(tryout, powers), key=lambda t: t.error - _ROOT_FAVOUR * (t.choices.power < 1))
+    if settings.metric == "mse" and not stack.calendar.conventions.format_1 and best.is_biased():
+        best = tryout(1.0, huber=False)
     if spec.kind != "profiles":
-        return choices
-    return replace(choices, fallback=tryout.fallback(spec.leads))
+        return best.choices
+    return replace(best.choices, fallback=best.fallback(spec.leads))

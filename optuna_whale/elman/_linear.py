@@ -67,12 +67,16 @@ def _caution(x: np.ndarray, pull: np.ndarray, lead: int) -> np.ndarray:
     return np.sqrt(repeats.clip(1) / np.sqrt(max(lead, 1)))
 
 
-def fit_robust(
-    x: np.ndarray, y: np.ndarray, weights: np.ndarray, lead: int, alike: int
+def fit_ridge(
+    x: np.ndarray, y: np.ndarray, weights: np.ndarray, lead: int, alike: int, *, huber: bool
 ) -> tuple[np.ndarray, np.ndarray]:
     """The coefficients and each row's final weight. The first `alike` inputs are in `y`'s units."""
     # The errors of neighbouring steps overlap, and so each row tells less than a new one would.
     weights = weights / weights.mean() / np.sqrt(lead + 1)
+
+    if not huber:
+        caution = _caution(x, y * weights, lead)
+        return _by_evidence(moments(x, y, weights), weights.sum(), caution, alike), weights
 
     def robust(errors: np.ndarray, reach: float) -> np.ndarray:
         limit = reach * np.abs(errors).mean() + 1e-300
@@ -104,9 +108,14 @@ class LinearPath:
 
     @classmethod
     def fit(
-        cls, features: Features, steps: Sequence[np.ndarray], leads: Sequence[int], limit: float
+        cls,
+        features: Features,
+        steps: Sequence[np.ndarray],
+        leads: Sequence[int],
+        limit: float,
+        huber: bool,
     ) -> LinearPath:
-        fits = [_fit_lead(features, *each, limit) for each in zip(steps, leads, strict=True)]
+        fits = [_fit_lead(features, *each, limit, huber) for each in zip(steps, leads, strict=True)]
         return cls(*map(np.array, zip(*fits, strict=True)))
 
     def apply(self, x: np.ndarray, place: int) -> np.ndarray:
@@ -116,7 +125,9 @@ class LinearPath:
         )
 
 
-def _fit_lead(features: Features, steps: np.ndarray, lead: int, limit: float) -> tuple[object, ...]:
+def _fit_lead(
+    features: Features, steps: np.ndarray, lead: int, limit: float, huber: bool
+) -> tuple[object, ...]:
     x, base, scale = features.linear(steps, lead)
     y = (features.target[steps] - base) / scale
     low, high = np.full(x.shape[1], -np.inf), np.full(x.shape[1], np.inf)
@@ -134,7 +145,7 @@ def _fit_lead(features: Features, steps: np.ndarray, lead: int, limit: float) ->
             most + _MARGIN * (most - least),
         )
     alike = 0 if features.standardised else x.shape[1] - features.column_features
-    slopes = fit_robust(x, y - intercept, features.weights(steps, lead), lead, alike)[0]
+    slopes = fit_ridge(x, y - intercept, features.weights(steps, lead), lead, alike, huber=huber)[0]
     errors = y - intercept - x @ slopes.astype(x.dtype)
     offset = errors.mean() if features.standardised else 0.0
     spread = np.sqrt(np.mean((errors - offset) ** 2)) or 1.0

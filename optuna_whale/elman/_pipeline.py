@@ -32,6 +32,7 @@ class Choices:
         lags: The most that any network sees.
         fallback: For each lead, the weights of the last value and of the last cycle's value.
         forest_share: How much of the forest's output is used, where the networks leave it room.
+        huber: Whether the linear path counts large errors as less than their squares.
     """
 
     power: float
@@ -39,6 +40,7 @@ class Choices:
     lags: int
     fallback: list[list[float]] | None = None
     forest_share: float = 0.0
+    huber: bool = True
 
 
 @dataclass(frozen=True)
@@ -148,7 +150,7 @@ class FeaturePipeline:
         steps = [sampled(features, train, lead, steps_per_lead(spec)) for lead in spec.leads]
         if not len(steps[-1]):
             raise ValueError("The target is missing in every step that could be trained on.")
-        path = LinearPath.fit(features, steps, spec.leads, limit)
+        path = LinearPath.fit(features, steps, spec.leads, limit, choices.huber)
         pipeline = cls(spec, choices, limit, units, path, empty, empty)
         leads = spec.some_leads(6)
         most = _MOST_STEPS if len(leads) == 1 else _FEWEST_STEPS

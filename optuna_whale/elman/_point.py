@@ -12,6 +12,9 @@ from optuna_whale.elman._timeline import Timeline
 # A simple forecast takes over once the model's squared error has been so many times its own over
 # a cycle, or over a quarter of one. Lower factors follow a break sooner, and misfire more often.
 _WORSE_OVER_A_CYCLE, _WORSE_OVER_A_QUARTER = 4, 40
+# A simple forecast can be exact by chance, as over a closed weekend. So errors under this share of
+# the usual one show no break, and a forecast moves by at most so many of its recent errors.
+_HARMLESS, _FARTHEST = 0.5, 3
 
 
 class PointForecast(NamedTuple):
@@ -44,7 +47,10 @@ class PointForecast(NamedTuple):
         quarter[1:] = np.where(whole[1:] > whole[0], np.inf, quarter[1:])
         for squares, factor in ((whole, _WORSE_OVER_A_CYCLE), (quarter, _WORSE_OVER_A_QUARTER)):
             own, others = squares[0], squares[1:]
-            weight = (own - factor * others.min(axis=0)).clip(0) / (own + 1e-300)
+            excess = own - (_HARMLESS * design.scale) ** 2 - factor * others.min(axis=0)
+            weight = excess.clip(0) / (own + 1e-300)
             weight *= line.age >= self.lead + cycle
-            outputs = outputs + weight * (simple[line.steps, others.argmin(axis=0)] - outputs)
+            way = simple[line.steps, others.argmin(axis=0)] - outputs
+            reach = _FARTHEST * np.sqrt(own.clip(0)) / design.scale
+            outputs = outputs + weight * way.clip(-reach, reach)
         return self._replace(outputs=outputs)

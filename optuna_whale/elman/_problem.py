@@ -133,6 +133,7 @@ class Problem:
                 f"validate on, where {FEWEST_TAUGHT} and {_FEWEST_JUDGED} are needed"
                 f"{', and none to test on' * bool(untested)}."
                 f"{f' The first {warm_up:,} steps serve only as history.' * bool(warm_up)}"
+                " Give more rows, or a smaller --horizon or --test-size."
             )
         if not np.ptp(taught):
             raise ValueError(

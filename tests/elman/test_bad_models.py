@@ -71,6 +71,30 @@ def test_nights_of_zeros_do_not_make_the_morning_zero():
     assert test["forecast"][test["actual"] > 12].min() > 6
 
 
+@pytest.mark.parametrize("customers", [np.ones(1200), np.random.default_rng(0).poisson(50, 1200)])
+def test_a_closed_weekend_is_not_taken_for_a_break(customers):
+    hours = np.arange(1200)
+    usual = customers.mean() * ((hours % 24 - 8) % 24 < 10) * (hours // 24 % 7 < 5)
+    forecast = fitted(customers * (usual > 0), gap=23).test_forecast_["forecast"]
+    assert (forecast - usual[960:]).abs().max() < 0.3 * usual.max()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_rare_sales_are_forecast_by_their_mean_and_not_by_zero(seed):
+    rng = np.random.default_rng(seed)
+    y = (1 + rng.poisson(3, 1500)) * (rng.random(1500) < 0.08)
+    assert fitted(y, horizon=3).test_forecast_["forecast"].mean() == pytest.approx(0.32, rel=0.4)
+
+
+@pytest.mark.parametrize(
+    ("step", "span"), [("W", "2 weeks"), ("QS", "2 quarters"), ("YS", "2 years")]
+)
+def test_the_lead_is_named_in_the_series_own_steps(step, span):
+    frame = pd.DataFrame({"time": pd.date_range("1900", periods=120, freq=step), "y": WAVE[:120]})
+    model = WhaleElmanRegressor(target="y", horizon=2, n_trials=1, baseline=False).fit(frame)
+    assert model.result_["ahead"] == span
+
+
 @pytest.mark.parametrize(("row", "value"), [(200, 1000), (600, 0), (750, 300)])
 def test_one_wild_cell_is_named_and_changes_little(row, value):
     y = np.where(row == STEPS, value, WAVE)
