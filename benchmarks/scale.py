@@ -53,7 +53,10 @@ def searches(data_dir: Path) -> dict[str, tuple[list[str], int]]:
     sensors = ["lstm", "demo:sensors", "--no-prune", "--set=epochs=10"]
     tetouan = [str(data_dir / "regression/tetouan.csv"), "--target=Zone 1 Power Consumption"]
     return {
-        "Elman on Tetouan, 32 trials": (["elman", *tetouan, "--date-order=mdy", "--pruner=none"], 3),
+        "Elman on Tetouan, 32 trials": (
+            ["elman", *tetouan, "--date-order=mdy", "--pruner=none"],
+            3,
+        ),
         "LSTM on the vowels, 8 trials": (["lstm", "demo:vowels", "--no-prune"], 3),
         "LSTM on the sensors, 32 trials of 10 epochs": ([*sensors, "--trials=32"], 1),
     }

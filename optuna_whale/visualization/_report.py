@@ -127,6 +127,9 @@ def _outcome(folder: Path, result: RunResult) -> Iterator[str]:
         yield from tables.by_class(result.confusion)
     if result.workflow == "elman":
         test = pd.read_csv(folder / "test.csv", converters={"series": str})
+        # The file guards a name such as "=a" against spreadsheets, with a leading apostrophe.
+        names = result.by_series or {}
+        test = test.replace({"series": {f"'{n}": n for n in names if f"'{n}" not in names}})
         yield page.figures([plot_forecast(test, result)])
     if result.by_lead and len(result.by_lead["leads"]) > 1:
         yield page.figures(plot_by_lead(result.by_lead, str(result.target)))

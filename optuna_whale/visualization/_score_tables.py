@@ -75,12 +75,16 @@ def by_class(confusion: Confusion) -> Iterator[str]:
 
 def by_series(result: RunResult) -> Iterator[str]:
     shown = result.series_table.head(_MOST_SERIES)
-    columns = {
+    errors = shown.drop(columns="coverage")
+    texts = np.reshape(numbers(errors.to_numpy().ravel()), errors.shape).T.tolist()
+    titles = (
         f"RMSE of baseline: {baseline_name(name)}"
         if name in result.baselines
-        else metric_name(name): numbers(shown[name], name)
-        for name in shown
-    }
+        else metric_name(name)
+        for name in errors
+    )
+    columns = dict(zip(titles, texts, strict=True))
+    columns["coverage"] = numbers(shown["coverage"], "coverage")
     yield page.heading("Each series, over all leads") + page.table(list(shown.index), columns)
     more = " result.json has them all." * (len(result.by_series or ()) > _MOST_SERIES)
     yield page.notes([f"Those that do worst against their best baseline come first.{more}"])

@@ -1,5 +1,6 @@
 """What the report says, without a browser."""
 
+import re
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -16,6 +17,7 @@ from optuna_whale._cli.main import main
 from optuna_whale._search.metrics import numbers
 from optuna_whale._search.results import RunResult
 from optuna_whale._search.wording import verdict
+from optuna_whale.elman import WhaleElmanRegressor
 from optuna_whale.visualization import write_report
 from optuna_whale.visualization._forecast_figures import plot_forecast
 
@@ -106,3 +108,14 @@ def test_a_published_comparisons_report_can_be_rebuilt(tmp_path, load):
 def test_every_stored_run_opens_with_a_verdict(run, tmp_path):
     page = write_report(shutil.copytree(run, tmp_path / "run")).read_text(encoding="utf-8")
     assert '</h1><p class="verdict">The model ' in page
+
+
+def test_many_series_keep_their_names_and_share_one_number_format(tmp_path):
+    rng, days = np.random.default_rng(0), pd.date_range("2024", periods=90)
+    sales = {"=a": rng.poisson(300, 90), "=b": rng.poisson(2, 90)}
+    table = pd.concat(pd.DataFrame({"shop": k, "day": days, "y": y}) for k, y in sales.items())
+    WhaleElmanRegressor(target="y", series="shop", n_trials=1, out=tmp_path).fit(table)
+    page = write_report(tmp_path).read_text("utf-8")
+    assert "The test forecast of series =a," in page
+    rows = page.partition("Each series, over all leads")[2].partition("</table>")[0]
+    assert len({len(decimals) for decimals in re.findall(r"\d\.(\d+)<", rows)}) == 1
