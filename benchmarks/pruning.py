@@ -12,7 +12,7 @@ import optuna
 
 import optuna_whale
 from benchmarks import pages
-from benchmarks.samplers.measures import Pair, match, shown, win_rate, with_interval
+from benchmarks.samplers.measures import Pair, counted, match, shown, win_rate, with_interval
 from benchmarks.samplers.studies import run_parts
 from benchmarks.samplers.trainings import CurveProblem, load_curve_problems, search
 
@@ -101,7 +101,7 @@ class Bench:
                     "Trainings to match": with_interval(
                         match, self._to_match("ours+whale", problems)
                     ),
-                    "Without a pruner": shown(
+                    "Without a pruner": counted(
                         match(
                             [
                                 (none, self.target(p))
@@ -129,7 +129,7 @@ class Bench:
             for pairing in ("ours+none", "ours+whale", "ours+median"):
                 curves = [self.curves(pairing, p, SEEDS, 40) for p in problems]
                 matched = [match([pair]) for pair in zip(curves, targets, strict=True)]
-                rows[-1][pairing] = ", ".join(map(shown, matched))
+                rows[-1][pairing] = ", ".join(map(counted, matched))
             pairs = [
                 tuple(self.curves(n, p, SEEDS, 40) for n in ("ours+whale", "ours+none"))
                 for p in problems
@@ -143,7 +143,7 @@ class Bench:
             rows.append({"Sampler and pruner": pairing})
             pairs = self._to_match(pairing, problems)
             matched, ran = match(pairs), pairs[0][0].shape[1]
-            rows[-1]["Trainings to match"] = shown(matched) if matched <= ran else f"over {ran}"
+            rows[-1]["Trainings to match"] = counted(matched) if matched <= ran else f"over {ran}"
             for against in ("tpe+median", "tpe+hyperband", "ours+whale"):
                 wins = self._wins(self.pairs(pairing, against, problems), 10, 30)
                 rows[-1][f"Win against {against} at 10 / 30"] = wins

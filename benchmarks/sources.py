@@ -13,7 +13,7 @@ from optuna import Study, Trial
 from optuna.trial import FixedTrial
 
 from benchmarks import pages
-from benchmarks.samplers.measures import Pair, match, shown, win_rate, with_interval
+from benchmarks.samplers.measures import Pair, counted, match, shown, win_rate, with_interval
 from benchmarks.samplers.problems import Problem, load_problems
 from benchmarks.samplers.studies import Budget, measure, run_parts
 from optuna_whale import GSWhaleSampler, trial_position
@@ -109,7 +109,7 @@ class Bench:
                 rows[-1][suite] = with_interval(match, pairs)
                 if suite == "lcbench":
                     held = [pair for pair, p in zip(pairs, problems, strict=True) if p.held_out]
-                    rows[-1]["lcbench, held out"] = shown(match(held))
+                    rows[-1]["lcbench, held out"] = counted(match(held))
             cold = [
                 (self.pair(case, p)[0], self.pair("none", p)[0])
                 for problems in self.suites.values()

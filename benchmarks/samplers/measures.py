@@ -29,7 +29,11 @@ def match(pairs: Sequence[Pair]) -> float:
 
 
 def shown(value: float) -> str:
-    return "never" if value == np.inf else f"{value:.2f}" if value <= 1 else f"{value:.0f}"
+    return f"{value:.2f}"
+
+
+def counted(trials: float) -> str:
+    return "never" if trials == np.inf else f"{trials:.0f}"
 
 
 def with_interval(measure: Callable[[Sequence[Pair]], float], pairs: Sequence[Pair]) -> str:
@@ -45,7 +49,8 @@ def with_interval(measure: Callable[[Sequence[Pair]], float], pairs: Sequence[Pa
         for _ in range(_RESAMPLES)
     ]
     low, high = np.quantile(again, [0.05, 0.95], method="nearest")
-    return "never" if low == np.inf else f"{shown(measure(pairs))} ({shown(low)}–{shown(high)})"
+    text = counted if measure is match else shown
+    return "never" if low == np.inf else f"{text(measure(pairs))} ({text(low)}–{text(high)})"
 
 
 def hypervolumes(values: np.ndarray, uniform: np.ndarray) -> np.ndarray:
