@@ -38,9 +38,9 @@ PAIRINGS = {
     "tpe+whale": 5,
     "tpe+median": SEEDS,
     "tpe+hyperband": SEEDS,
-    "gp+median": 3,
-    "gp+hyperband": 3,
-    "gp+none": 5,
+    "gp+median": 1,
+    "gp+hyperband": 1,
+    "gp+none": 2,
 }
 # With a pruner, 30 trainings take GPSampler minutes a run.
 GP_TRAININGS = 10
