@@ -42,16 +42,13 @@ def _quantiles(model: str, frame: pd.DataFrame, country: str | None) -> list:
             for part, rows in (("past", past), ("future", coming))
         }
         inputs.append({"target": target, **covariates} if known.shape[1] else target)
-    # Three times as fast as float32 on a processor that has it.
-    with torch.autocast("cpu", torch.bfloat16, enabled=model == "chronos-2"):
-        found = [
-            each.float().reshape(LEADS, 3).tolist()
-            for first in range(0, len(inputs), 16)
-            for each in _pipeline(model).predict_quantiles(
-                inputs[first : first + 16], prediction_length=LEADS, quantile_levels=[0.1, 0.5, 0.9]
-            )[0]
-        ]
-    return found
+    return [
+        each.reshape(LEADS, 3).tolist()
+        for first in range(0, len(inputs), 16)
+        for each in _pipeline(model).predict_quantiles(
+            inputs[first : first + 16], prediction_length=LEADS, quantile_levels=[0.1, 0.5, 0.9]
+        )[0]
+    ]
 
 
 def chronos(
