@@ -70,7 +70,9 @@ class KernelPath:
         classes, even = len(self._training.counts), self._training.settings.imbalance != "none"
         weights = len(labels) / classes / np.bincount(labels)[labels] if even else None
         ridge = RidgeCV(_PENALTIES).fit(features / scale, np.eye(classes)[labels], weights)
-        return (ridge.coef_ / scale).T.astype(np.float32), ridge.intercept_.astype(np.float32)
+        # In the order of a loaded model's weights, since BLAS rounds by the order in memory.
+        kernel = np.ascontiguousarray((ridge.coef_ / scale).T, np.float32)
+        return kernel, ridge.intercept_.astype(np.float32)
 
     def held_out_scores(self, splits: Sequence[tuple[Sequences, Sequences]]) -> np.ndarray:
         """For each split's held-out cases, from a fit to its other cases."""
