@@ -1,15 +1,15 @@
-"""The entry point: signals, errors and exit codes."""
+"""The entry point: errors and exit codes."""
 
 from __future__ import annotations
 
 import atexit
 import gc
 import os
-import signal
 import sys
 import warnings
 from collections.abc import Sequence
 
+from optuna_whale._cli.interrupts import interruptible
 from optuna_whale._cli.parser import build_parser
 from optuna_whale._lazy import import_from_extra
 
@@ -26,10 +26,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     warnings.formatwarning = lambda message, *_, **__: f"optuna-whale: warning: {message}\n"
     # Collecting TensorFlow's objects as the process ends would take two seconds.
     atexit.register(gc.freeze)
-    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         extra = command if command in ("lstm", "elman") else "all"
-        import_from_extra("optuna_whale._cli.commands", extra).run(command, arguments, words)
+        with interruptible():
+            import_from_extra("optuna_whale._cli.commands", extra).run(command, arguments, words)
         sys.stdout.flush()
     except BrokenPipeError:
         # A reader such as `head` has seen enough. Python would fail again in its last flush.
@@ -42,6 +42,4 @@ def main(argv: Sequence[str] | None = None) -> int:
         reason = " ".join(str(error).split()) or type(error).__name__
         print(f"optuna-whale: error: {reason}", file=sys.stderr)
         return 1
-    finally:
-        signal.signal(signal.SIGTERM, before)
     return 0
