@@ -18,7 +18,7 @@ from optuna_whale._search.plan import StudyPlan
 from optuna_whale._search.runner import run_search
 from optuna_whale._search.urls import sqlite_url
 
-TRIALS = 200
+TRIALS, REPEATS = 200, 3
 
 
 def _span(trials: list[optuna.trial.FrozenTrial]) -> float:
@@ -48,17 +48,12 @@ def search_seconds(arguments: list[str], workers: int) -> float:
         return time.perf_counter() - start
 
 
-def searches(data_dir: Path) -> dict[str, tuple[list[str], int]]:
-    """Each search's arguments, and how often it is timed."""
-    sensors = ["lstm", "demo:sensors", "--no-prune", "--set=epochs=10"]
+def searches(data_dir: Path) -> dict[str, list[str]]:
+    """Each search's arguments."""
     tetouan = [str(data_dir / "regression/tetouan.csv"), "--target=Zone 1 Power Consumption"]
     return {
-        "Elman on Tetouan, 32 trials": (
-            ["elman", *tetouan, "--date-order=mdy", "--pruner=none"],
-            3,
-        ),
-        "LSTM on the vowels, 8 trials": (["lstm", "demo:vowels", "--no-prune"], 3),
-        "LSTM on the sensors, 32 trials of 10 epochs": ([*sensors, "--trials=32"], 1),
+        "Elman on Tetouan, 32 trials": ["elman", *tetouan, "--date-order=mdy", "--pruner=none"],
+        "LSTM on the vowels, 8 trials": ["lstm", "demo:vowels", "--no-prune"],
     }
 
 
@@ -79,16 +74,16 @@ if __name__ == "__main__":
         pages.publish("storage", rows)
     if "workers" in given.only:
         rows = []
-        for name, (arguments, repeats) in searches(given.data_dir).items():
+        for name, arguments in searches(given.data_dir).items():
             runs = [
                 pages.cached(
                     given.cache / f"workers-{name}-{workers}-{repeat}.json",
                     partial(search_seconds, arguments, workers),
                 )
-                for repeat in range(repeats)
+                for repeat in range(REPEATS)
                 for workers in (1, 2)
             ]
-            one, two = np.reshape(runs, (repeats, 2)).mean(axis=0)
+            one, two = np.reshape(runs, (REPEATS, 2)).mean(axis=0)
             times = {"1 worker": f"{one:.0f} s", "2 workers": f"{two:.0f} s"}
-            rows.append({"Search": name, "Runs": repeats, **times, "Gain": f"{one / two:.2f}×"})
+            rows.append({"Search": name, "Runs": REPEATS, **times, "Gain": f"{one / two:.2f}×"})
         pages.publish("workers", rows)
